@@ -1,0 +1,1 @@
+"""The network, as Flax Linen modules. Nothing here reads or writes a file."""

@@ -1,0 +1,76 @@
+"""From tokens to their first features: word vectors, characters, match flags and the aligned embedding."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from rcqa_jax.batch import Batch, Words
+from rcqa_jax.model.characters import Characters
+from rcqa_jax.model.layer import Features, Layer, Mask, Text, dense, masked_softmax
+from rcqa_jax.model.recurrent import Parts, sigmoid
+
+Tokens = Int[Array, "batch time"]
+
+
+def match_flags(words: Words, tokens: Tokens, other: Tokens, other_mask: Mask) -> Features:
+    """Whether each token occurs in the other text as written, lower-cased, and by lemma."""
+    forms = jnp.arange(len(words.lower)), jnp.asarray(words.lower), jnp.asarray(words.lemma)
+    flags = [((form[tokens][:, :, None] == form[other][:, None]) & other_mask[:, None]).any(-1) for form in forms]
+    return jnp.stack(flags, axis=-1)
+
+
+class Alignment(nn.Module):
+    """Each text's attention over the other's word vectors, scored by ReLU(W e_i) . ReLU(W e_j)."""
+
+    size: int
+
+    @nn.compact
+    def __call__(self, context: Text, question: Text) -> tuple[Features, Features]:
+        project = dense(self.size, "projection")
+        scores = jnp.einsum("btd,bjd->btj", nn.relu(project(context.features)), nn.relu(project(question.features)))
+        return (
+            masked_softmax(scores, question.mask[:, None]) @ question.features,
+            masked_softmax(scores.swapaxes(1, 2), context.mask[:, None]) @ context.features,
+        )
+
+
+class Highway(nn.Module):
+    @nn.compact
+    def __call__(self, x: Features) -> Features:
+        gate = sigmoid(dense(x.shape[-1], "gate")(x))
+        return gate * nn.relu(dense(x.shape[-1], "transform")(x)) + (1 - gate) * x
+
+
+class Embedding(Layer):
+    """The question gets the same features as the context, so that one encoder can read both."""
+
+    alphabet_size: int
+
+    @nn.compact
+    def __call__(self, batch: Batch, word_vectors: Float[Array, "words dim"]) -> list[tuple[Parts, Mask]]:
+        config, tokens = self.config, (batch.context, batch.question)
+        masks = [
+            jnp.arange(text.shape[1]) < length[:, None]
+            for text, length in zip(tokens, (batch.context_length, batch.question_length), strict=True)
+        ]
+        vectors = [self.dropout(word_vectors[text]) for text in tokens]
+        # Each entry is one feature, as a pair: the context's and the question's.
+        features = [vectors]
+        if config.characters != "none":
+            spelled = Characters(config, self.alphabet_size, name="characters")(batch.words.characters)
+            features.append([self.dropout(spelled[text]) for text in tokens])
+        if config.aligned_question:
+            features.append(list(Alignment(config.hidden_size, name="alignment")(*map(Text, vectors, masks))))
+        if config.match_features:
+            features.append([match_flags(batch.words, tokens[i], tokens[1 - i], masks[1 - i]) for i in (0, 1)])
+
+        layers: list[nn.Module] = [Highway(name=f"highway_{index}") for index in range(config.highway_layers)]
+        if config.project_embedding:
+            layers.insert(0, dense(config.hidden_size, "projection", use_bias=False))
+
+        def mix(parts: Parts) -> Parts:
+            for layer in layers:
+                parts = [layer(jnp.concatenate(parts, axis=-1))]
+            return parts
+
+        return [(mix(parts), mask) for *parts, mask in zip(*features, masks, strict=True)]

@@ -1,0 +1,83 @@
+"""What the layers share: padded text, a softmax that ignores padding, and dropout that belongs to examples."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from rcqa_jax.config import ModelConfig
+
+Features = Float[Array, "batch time dim"]
+Mask = Bool[Array, "batch time"]
+
+# The logit of padding. It is finite so that a row of nothing but padding gives no NaN.
+MASKED = -1e30
+
+weight_init = nn.initializers.lecun_uniform()
+
+
+class Text(NamedTuple):
+    features: Features
+    mask: Mask
+
+
+def masked_softmax(logits: Array, mask: Array, axis: int = -1) -> Array:
+    return nn.softmax(jnp.where(mask, logits.astype(jnp.float32), MASKED), axis).astype(logits.dtype)
+
+
+def masked_log_softmax(logits: Array, mask: Array) -> Array:
+    return nn.log_softmax(jnp.where(mask, logits.astype(jnp.float32), MASKED))
+
+
+def dense(features: int, name: str, use_bias: bool = True) -> nn.Dense:
+    return nn.Dense(features, use_bias=use_bias, kernel_init=weight_init, dot_general=_flat_product, name=name)
+
+
+def _flat_product(x: Array, kernel: Array, *_: object, **__: object) -> Array:
+    """x @ kernel as a product of two matrices. With more axes, XLA transposes x to get the kernel's gradient."""
+    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+
+
+def shifts(x: Features, width: int) -> list[Features]:
+    """`width` copies of x, each moved one step further in time, centred, with zeros moved in."""
+    padded = jnp.pad(x, ((0, 0), ((width - 1) // 2, width // 2), (0, 0)))
+    return [padded[:, offset : offset + x.shape[1]] for offset in range(width)]
+
+
+class Dropout(nn.Module):
+    """Active when there is a "dropout" key. An example's mask depends on that key and on its row number alone."""
+
+    rate: float
+    per_sequence: bool
+    rows: Int[Array, " batch"]
+
+    def __call__(self, x: Features) -> Features:
+        if self.rate == 0 or not self.has_rng("dropout"):
+            return x
+        # Hashing the coordinates fuses into the neighbouring arithmetic, where Threefry would cost a tenth of a step.
+        low, high = jax.random.key_data(self.make_rng("dropout"))[:2]
+        example = _hash(_hash(self.rows.astype(jnp.uint32) + low) + high)
+        token = _hash(example[:, None] + jnp.arange(1 if self.per_sequence else x.shape[1], dtype=jnp.uint32))
+        bits = _hash(token[..., None] + jnp.arange(x.shape[2], dtype=jnp.uint32))
+        return jnp.where(bits >= jnp.uint32(self.rate * 2**32), x * (1 / (1 - self.rate)), 0)
+
+
+def _hash(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
+    """A bijection in which each input bit flips each output bit half of the time (MurmurHash3's constants)."""
+    x = (x ^ x >> 16) * jnp.uint32(0x85EBCA6B)
+    x = (x ^ x >> 13) * jnp.uint32(0xC2B2AE35)
+    return x ^ x >> 16
+
+
+class Layer(nn.Module):
+    """A part of the network: it reads its sizes from the config and shares the network's dropout."""
+
+    config: ModelConfig
+    dropout: Dropout
+
+    @property
+    def width(self) -> int:
+        """2H, the size of what layers pass to each other."""
+        return 2 * self.config.hidden_size

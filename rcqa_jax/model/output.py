@@ -1,0 +1,74 @@
+"""From the context's last features to logits for the answer's start, its end, and there being none."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from rcqa_jax.model.encoder import Encoder
+from rcqa_jax.model.layer import Features, Layer, Mask, Text, dense, masked_softmax, weight_init
+from rcqa_jax.model.recurrent import Cell, Vectors
+
+Logits = Float[Array, "batch time"]
+
+
+def pool(weights: Logits, features: Features) -> Vectors:
+    return jnp.einsum("bt,btd->bd", weights.astype(features.dtype), features)
+
+
+class LinearOutput(Layer):
+    """BiDAF's output layer and Hatch's (section 4.5): the start reads `last`, and the end one more RNN over it."""
+
+    @nn.compact
+    def __call__(self, earlier: Sequence[Features], last: Features, mask: Mask) -> tuple[Logits, Logits]:
+        def logits(name: str, parts: Sequence[Features]) -> Logits:
+            return sum(dense(1, f"{name}_{index}")(part) for index, part in enumerate(parts))[..., 0]  # type: ignore[index]
+
+        reread = Encoder(self.config, self.dropout, name="encoder")([last], mask)
+        return logits("start", [last, *earlier]), logits("end", [reread, *earlier])
+
+
+class Summary(nn.Module):
+    """A text as one vector, pooled by additive attention with a learned query."""
+
+    size: int
+
+    @nn.compact
+    def __call__(self, text: Text) -> Vectors:
+        scores = dense(1, "v", use_bias=False)(jnp.tanh(dense(self.size, "key")(text.features)))[..., 0]
+        return pool(masked_softmax(scores, text.mask), text.features)
+
+
+class Pointer(Layer):
+    """Two steps of additive attention over the context with a GRU between, from a summary of the question."""
+
+    @nn.compact
+    def __call__(self, context: Text, question: Text) -> tuple[Logits, Logits]:
+        size = self.config.attention_size or self.width
+        keys = dense(size, "key", use_bias=False)(context.features)
+        query, v = dense(size, "query", use_bias=False), self.param("v", weight_init, (size, 1))[:, 0]
+
+        def point(state: Vectors) -> Logits:
+            return jnp.tanh(keys + query(state)[:, None]) @ v
+
+        state = Summary(size, name="summary")(question)
+        start = point(state)
+        attended = pool(masked_softmax(start, context.mask), context.features)
+        (state,) = Cell("gru", state.shape[-1], name="cell")(attended.shape[-1])((state,), [attended])
+        return start, point(state)
+
+
+class Answerability(Layer):
+    """The logit of "no answer", from the question, the whole context, and the likely start and end."""
+
+    @nn.compact
+    def __call__(self, context: Text, question: Text, start: Logits, end: Logits) -> Float[Array, " batch"]:
+        evidence = [
+            Summary(self.width, name="question")(question),
+            Summary(self.width, name="context")(context),
+            pool(jnp.exp(start), context.features),
+            pool(jnp.exp(end), context.features),
+        ]
+        hidden = nn.relu(dense(self.width, "hidden")(jnp.concatenate(evidence, axis=-1)))
+        return dense(1, "logit")(hidden)[:, 0].astype(jnp.float32)
