@@ -1,0 +1,112 @@
+"""What `data.train` and `data.eval` name, and the cache that has each of them tokenised once."""
+
+import dataclasses
+import hashlib
+import logging
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from rcqa_jax import files
+from rcqa_jax.config import DataConfig
+from rcqa_jax.data import corpus as corpus_format
+from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.data.download import tfds_examples
+from rcqa_jax.data.examples import Example, require_labels
+from rcqa_jax.data.formats import read_examples
+from rcqa_jax.errors import InputError
+
+Split = Literal["train", "validation"]
+TFDS_SOURCES = ("tfds:squad/v2.0", "tfds:squad/v1.1")
+SAMPLE = "sample"
+
+log = logging.getLogger(__name__)
+
+
+def is_named(source: str) -> bool:
+    """Whether the source is one that has splits of its own, and not a path."""
+    return source == SAMPLE or source.startswith("tfds:")
+
+
+def check_source(source: str, role: str) -> None:
+    if source.startswith("tfds:") and source not in TFDS_SOURCES:
+        raise InputError(f"{role}: {source} is not supported; choose {' or '.join(TFDS_SOURCES)}")
+    if not is_named(source) and not Path(source).expanduser().is_file():
+        problem = "is a folder" if Path(source).expanduser().is_dir() else "does not exist"
+        raise InputError(f"{role}: {source} {problem}; give a data file, `sample` or {TFDS_SOURCES[0]}")
+
+
+def load_examples(source: str, split: Split = "validation", encoding: str = "utf-8") -> list[Example]:
+    check_source(source, "the data")
+    path = _path(source, split)
+    if path is None:
+        return tfds_examples(source.removeprefix("tfds:"), split)
+    return list(Corpus.load(path).examples) if path.suffix == ".npz" else read_examples(path, encoding)
+
+
+def load_corpus(source: str, split: Split, config: DataConfig) -> Corpus:
+    """The source tokenised, from the cache where its content and the settings have been seen before."""
+    check_source(source, "the data")
+    path = _path(source, split)
+    if path is not None and path.suffix == ".npz":
+        corpus = Corpus.load(path)
+        if corpus.language != config.language:
+            raise InputError(f"{path} was tokenised for data.language={corpus.language}, not {config.language}")
+        return corpus
+
+    digest = hashlib.sha256(f"{source} {split}".encode() if path is None else path.read_bytes())
+    digest.update(f"{corpus_format.FORMAT} {config.language} {config.encoding}".encode())
+    fingerprint = digest.hexdigest()[:24]
+    cached = files.cache_directory("prepared") / f"{fingerprint}.npz"
+    if cached.exists():
+        try:
+            return Corpus.load(cached)
+        except InputError:
+            log.warning("The cached copy of %s is damaged; preparing it again.", source)
+    examples = load_examples(source, split, config.encoding)
+    corpus = dataclasses.replace(
+        Corpus.from_examples(examples, config.language, progress=True), fingerprint=fingerprint
+    )
+    corpus.save(cached)
+    return corpus
+
+
+def load_splits(config: DataConfig) -> tuple[Corpus, Corpus]:
+    """The training and the evaluation corpus."""
+    eval_source = config.eval or (config.train if is_named(config.train) else None)
+    # The small one first, so that a mistake in it is found before the large one is tokenised.
+    evaluation = _labelled(eval_source, "validation", config) if eval_source else None
+    training = _labelled(config.train, "train", config)
+    return hold_out(training, config) if evaluation is None else (training, evaluation)
+
+
+def hold_out(corpus: Corpus, config: DataConfig) -> tuple[Corpus, Corpus]:
+    """Splits by title, or by context where there are too few titles, so that no context is on both sides."""
+    title_of: dict[str, str] = {}
+    for example in corpus.examples:
+        title_of.setdefault(example.context, example.title or example.context)
+    by_title = len(set(title_of.values())) > 1
+    documents = [title_of[example.context] if by_title else example.context for example in corpus.examples]
+    ranked = sorted(set(documents), key=lambda document: hashlib.sha256(ascii(document).encode()).digest())
+    if len(ranked) < 2:
+        raise InputError(f"{config.train} has only one context, so none can be held out; set data.eval to another file")
+    held = set(ranked[: min(max(round(config.holdout * len(ranked)), 1), len(ranked) - 1)])
+    is_held = np.array([document in held for document in documents])
+    log.info("No data.eval: holding out %d of %d documents (%d questions).", len(held), len(ranked), is_held.sum())
+    return (
+        corpus.subset(np.flatnonzero(~is_held), f"{corpus.fingerprint}-without-{config.holdout}"),
+        corpus.subset(np.flatnonzero(is_held), f"{corpus.fingerprint}-held-{config.holdout}"),
+    )
+
+
+def _labelled(source: str, split: Split, config: DataConfig) -> Corpus:
+    corpus = load_corpus(source, split, config)
+    require_labels(corpus.examples, source)
+    return corpus
+
+
+def _path(source: str, split: Split) -> Path | None:
+    if source == SAMPLE:
+        return files.ASSETS / "sample" / ("train.json" if split == "train" else "dev.json")
+    return None if is_named(source) else Path(source).expanduser()
