@@ -1,0 +1,1 @@
+"""The `rcqa` command: argument parsing and printing. Each command imports what it needs only when it runs."""

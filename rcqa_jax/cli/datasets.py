@@ -1,0 +1,68 @@
+"""Commands about data alone. None imports JAX."""
+
+import argparse
+from pathlib import Path
+
+from rcqa_jax import metrics
+from rcqa_jax.cli import options
+from rcqa_jax.data.examples import require_labels
+from rcqa_jax.data.formats import LAYOUTS
+from rcqa_jax.data.formats.records import to_squad
+from rcqa_jax.data.predictions import read_predictions
+from rcqa_jax.data.sources import load_examples, load_splits
+from rcqa_jax.errors import InputError, first_few
+
+
+def data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=f"{LAYOUTS}; a prepared dataset; `sample`; or tfds:squad/v2.0")
+    options.add_encoding(parser)
+
+
+def convert(arguments: argparse.Namespace) -> None:
+    """Print a dataset as SQuAD 2.0 JSON, to see how it was understood."""
+    options.print_json(to_squad(load_examples(arguments.data, encoding=arguments.encoding)))
+
+
+def score_arguments(parser: argparse.ArgumentParser) -> None:
+    data_arguments(parser)
+    parser.add_argument("predictions", metavar="PREDICTIONS", type=Path, help="a .json, .csv or .jsonl file")
+
+
+def score(arguments: argparse.Namespace) -> None:
+    """Score a file of predictions as SQuAD's official script does."""
+    examples = load_examples(arguments.data, encoding=arguments.encoding)
+    require_labels(examples, arguments.data)
+    predictions = read_predictions(arguments.predictions, arguments.encoding)
+    if missing := [example.id for example in examples if example.id not in predictions]:
+        raise InputError(
+            f"{arguments.predictions} has no prediction for {len(missing)} of the {len(examples)} questions of "
+            f'{arguments.data} ({first_few(missing)}); each needs one, "" for no answer'
+        )
+    options.print_json(metrics.score(examples, predictions))
+
+
+def prepare_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write train.npz and eval.npz, to copy elsewhere")
+
+
+def prepare(arguments: argparse.Namespace) -> None:
+    """Tokenise and cache a config's data, and describe it."""
+    from rcqa_jax.data.describe import describe, describe_rows
+    from rcqa_jax.data.rows import training_rows
+    from rcqa_jax.data.vectors import check_vectors, load_vectors
+    from rcqa_jax.recipes import load_config
+
+    config = load_config(arguments.config, arguments.overrides).data
+    check_vectors(config.vectors)
+    training, evaluation = load_splits(config)
+    splits = {"train": training, "eval": evaluation}
+    rows, dropped = training_rows(training, config)
+    print(describe(splits, load_vectors(config.vectors, training.words, config.frequent_words)))
+    print(f"\n{describe_rows(len(rows), len(training), dropped)}")
+    if arguments.out:
+        arguments.out.mkdir(parents=True, exist_ok=True)
+        for name, corpus in splits.items():
+            path = arguments.out / f"{name}.npz"
+            corpus.save(path)
+            print(f"--config.data.{name}={path}  ({path.stat().st_size / 1e6:.1f} MB)")

@@ -1,0 +1,61 @@
+"""Options that several commands share, and the way that results are printed."""
+
+import argparse
+import json
+from typing import Any
+
+
+def add_config(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--config",
+        required=required,
+        metavar="NAME_OR_FILE[:ARGUMENT]",
+        help="such as rnet, configs/rnet.py or rnet:sample; --config.KEY=VALUE overrides any setting",
+    )
+
+
+def add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--checkpoint", choices=["best", "latest"], default="best", help="of a run (default: best)")
+
+
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8", help="of tables and text files (default: utf-8)")
+
+
+def add_models(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a run or an exported reader; repeat for an ensemble",
+    )
+    add_checkpoint(parser)
+    parser.add_argument(
+        "--ensemble",
+        choices=["average", "poster", "vote"],
+        default="average",
+        help="how members combine (default: average)",
+    )
+    parser.add_argument(
+        "--threshold",
+        type=probability,
+        metavar="P",
+        help="abstain where no_answer_probability is above P; 1 always answers",
+    )
+
+
+def probability(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be between 0 and 1, not {text}")
+    return float(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2), flush=True)

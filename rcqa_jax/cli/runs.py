@@ -1,0 +1,127 @@
+"""Commands that make runs or work on them."""
+
+import argparse
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from rcqa_jax import settings
+from rcqa_jax.cli import options
+from rcqa_jax.cli.process import configure_jax
+from rcqa_jax.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def train_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser, required=False)
+    parser.add_argument("--workdir", type=Path, metavar="DIR", help="the run directory (default: runs/CONFIG)")
+    parser.add_argument(
+        "--mode", choices=["train", "eval"], default="train", help="eval restores the run and scores it"
+    )
+    options.add_checkpoint(parser)
+    hosts = parser.add_argument_group("several hosts")
+    hosts.add_argument("--distributed", action="store_true", help="find the hosts of a TPU pod, Slurm or Open MPI job")
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name host 0 yourself, with the next two")
+    hosts.add_argument("--hosts", type=options.count, metavar="N")
+    hosts.add_argument("--host-id", type=int, metavar="I")
+
+
+def train(arguments: argparse.Namespace) -> int:
+    """Train a config, resume its run, or with --mode=eval restore the run and score it."""
+    from rcqa_jax.recipes import load_config
+    from rcqa_jax.storage.run import Run
+
+    if not arguments.config and not arguments.workdir:
+        raise InputError("give --config to start a run, such as --config=rnet:sample, or the --workdir of one")
+    run = Run(arguments.workdir or Path("runs", run_name(arguments.config)))
+    if arguments.mode == "eval":
+        return _evaluate_run(run.directory, arguments)
+    if arguments.config:
+        config = load_config(arguments.config, arguments.overrides)
+    else:
+        config = settings.replace(run.manifest().config, arguments.overrides)
+
+    from rcqa_jax.training.setup import check_inputs
+
+    check_inputs(config, run)  # Training does so too, but only after the seconds that JAX takes to start.
+    distributed = _distributed(arguments)
+    configure_jax(None if distributed is not None else config.train.batch_size, distributed)
+
+    from rcqa_jax.training import loop
+
+    outcome = loop.train(config, run)
+    if outcome.scores and log.isEnabledFor(logging.INFO):  # on the lead host
+        options.print_json({**outcome.scores, "step": outcome.best_step})
+    return 128 + outcome.signal if outcome.signal else 0
+
+
+def run_name(config: str) -> str:
+    name, _, argument = config.partition(":")
+    return "-".join([Path(name).stem, *re.findall(r"\w+", argument)])
+
+
+def _distributed(arguments: argparse.Namespace) -> dict[str, Any] | None:
+    given = arguments.coordinator, arguments.hosts, arguments.host_id
+    if given == (None, None, None):
+        return {} if arguments.distributed else None
+    if None in given or not 0 <= arguments.host_id < arguments.hosts:
+        raise InputError("--coordinator, --hosts=N and --host-id go together, with ids from 0 to N - 1")
+    return {
+        "coordinator_address": arguments.coordinator,
+        "coordinator_bind_address": arguments.coordinator,
+        "num_processes": arguments.hosts,
+        "process_id": arguments.host_id,
+        "cluster_detection_method": "deactivate",
+    }
+
+
+def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
+    import dataclasses
+
+    from rcqa_jax.data.examples import require_labels
+    from rcqa_jax.data.sources import load_corpus
+    from rcqa_jax.storage.run import Run
+
+    run = Run(directory)
+    stored = run.manifest().config
+    config = settings.replace(stored, arguments.overrides)
+    before, after = settings.flatten(stored), settings.flatten(config)
+    fixed = [key for key in after if key.startswith("model.") and after[key] != before[key]]
+    if fixed:
+        raise InputError(
+            f"{fixed[0]} is {before[fixed[0]]} in {directory}, and --mode=eval cannot change a trained model"
+        )
+    source = config.data.eval if "data.eval" in arguments.overrides and config.data.eval else str(run.eval_file)
+    corpus = load_corpus(source, "validation", config.data)
+    require_labels(corpus.examples, source)
+    configure_jax(config.train.batch_size)
+
+    from rcqa_jax.inference.ensemble import Ensemble
+    from rcqa_jax.inference.evaluation import evaluate
+    from rcqa_jax.storage.load import load_trained
+
+    trained = dataclasses.replace(load_trained(directory, arguments.checkpoint), config=config)
+    model = Ensemble([trained])
+    reading, outputs = model.read(corpus, progress=True)
+    options.print_json({**evaluate(reading, model.verdicts(reading, outputs), outputs), "step": trained.step})
+    return 0
+
+
+def export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="DIR", help="a run directory")
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
+    options.add_checkpoint(parser)
+
+
+def export(arguments: argparse.Namespace) -> None:
+    """Write a run's reader to a small folder, to share or to deploy."""
+    from rcqa_jax.storage import export as exports
+    from rcqa_jax.storage.load import load_trained
+
+    exports.check_export_destination(arguments.out)
+    trained = load_trained(arguments.run, arguments.checkpoint)
+    exports.export(trained, arguments.out)
+    size = sum(path.stat().st_size for path in arguments.out.iterdir())
+    log.info("Exported step %d to %s (%.1f MB).", trained.step, arguments.out, size / 1e6)

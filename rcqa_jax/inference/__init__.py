@@ -1,0 +1,1 @@
+"""From a trained model to answers: scoring, decoding, calibration, ensembles and the Reader."""

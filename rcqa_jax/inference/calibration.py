@@ -1,0 +1,77 @@
+"""Turns a model's raw probabilities into ones that come true as often as they say."""
+
+import dataclasses
+
+import numpy as np
+from scipy.special import expit, logit
+
+from rcqa_jax.inference.decoding import Candidates
+
+# With fewer examples of either outcome than this, a fit would be noise.
+MIN_OF_EACH_CLASS = 50
+_CLIP = 1e-9
+
+Weights = tuple[float, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """Two logistic regressions on the log-odds of the null span and of the best span. The defaults change nothing."""
+
+    no_answer: Weights = (1.0, 0.0, 0.0)  # for "the question is unanswerable"
+    score: Weights = (0.0, 1.0, 0.0)  # for "the best span is an exact match"
+    threshold: float | None = None  # on the first, where abstaining gave the best F1
+
+    @classmethod
+    def fit(
+        cls, null: np.ndarray, best: np.ndarray, unanswerable: np.ndarray, exact: np.ndarray, f1: np.ndarray
+    ) -> "Calibration":
+        """`exact` and `f1` are what each question's best span would earn."""
+        features = _features(null, best)
+        no_answer, score = _regress(features, unanswerable, cls.no_answer), _regress(features, exact, cls.score)
+        threshold = best_threshold(expit(features @ no_answer), f1 - unanswerable) if _is_enough(unanswerable) else None
+        return cls(no_answer, score, threshold)
+
+    def __call__(self, raw: Candidates) -> Candidates:
+        """The other spans keep their ratio to the best one."""
+        if raw.best is None:
+            return dataclasses.replace(raw, no_answer=1.0)
+        features = _features(np.array(raw.no_answer), np.array(raw.best_score))
+        scores = raw.scores / raw.best_score * expit(features @ self.score)
+        return dataclasses.replace(raw, no_answer=float(expit(features @ self.no_answer)), scores=scores)
+
+
+def best_threshold(no_answer: np.ndarray, gains: np.ndarray) -> float:
+    """The threshold at or below which answering gains the most over abstaining, midway between two questions."""
+    values, groups = np.unique(no_answer, return_inverse=True)
+    answered = int(np.append(0, np.bincount(groups, gains).cumsum()).argmax())
+    edges = np.concatenate([[0], values, [1]])
+    return float(edges[answered : answered + 2].mean())
+
+
+def calibration_error(probabilities: np.ndarray, outcomes: np.ndarray, bins: int = 10) -> float:
+    """The expected calibration error, over bins of equal width."""
+    groups = np.minimum((probabilities * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(groups, probabilities - outcomes)).sum() / len(outcomes))
+
+
+def _features(null: np.ndarray, best: np.ndarray) -> np.ndarray:
+    return np.stack([*logit(np.clip([null, best], _CLIP, 1 - _CLIP)), np.ones_like(null)], axis=-1)
+
+
+def _is_enough(outcomes: np.ndarray) -> bool:
+    return bool(MIN_OF_EACH_CLASS <= outcomes.sum() <= len(outcomes) - MIN_OF_EACH_CLASS)
+
+
+def _regress(features: np.ndarray, outcomes: np.ndarray, identity: Weights) -> Weights:
+    """With a weak pull towards the identity, which keeps separable data from sending the weights to infinity."""
+    if not _is_enough(outcomes):
+        return identity
+    from scipy.optimize import minimize
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, pull = features @ weights, weights - identity
+        value = (np.logaddexp(0, logits) - outcomes * logits).sum() + pull @ pull / 2
+        return value, features.T @ (expit(logits) - outcomes) + pull
+
+    return tuple(minimize(loss, identity, jac=True, method="BFGS").x.tolist())

@@ -1,0 +1,89 @@
+"""One trained model or several, answering the questions of a corpus together."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+
+from rcqa_jax.config import DecodeConfig
+from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.errors import InputError
+from rcqa_jax.inference.answers import Answer, top_answers
+from rcqa_jax.inference.calibration import Calibration
+from rcqa_jax.inference.decoding import LogProbabilities, candidates
+from rcqa_jax.inference.evaluation import evaluate
+from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.scorer import Scorer
+from rcqa_jax.inference.verdicts import RULES, Verdict, decide
+from rcqa_jax.storage.load import load_trained
+from rcqa_jax.storage.trained import Trained
+
+Outputs = Sequence[Sequence[LogProbabilities]]
+
+
+def member_verdicts(
+    reading: Reading,
+    outputs: Sequence[LogProbabilities],
+    config: DecodeConfig,
+    calibration: Calibration,
+    threshold: float | None = None,
+) -> Iterator[Verdict]:
+    """A given threshold overrides the model's own rule."""
+    if threshold is None and config.abstain == "fitted":
+        threshold = calibration.threshold
+    for example in range(len(reading.corpus)):
+        yield decide(candidates(reading, outputs, example, config.max_answer_tokens), calibration, threshold)
+
+
+class Ensemble:
+    """Members may differ in architecture and vocabulary. They share tokens, and the first one's windows."""
+
+    def __init__(self, members: Sequence[Trained], rule: str = "average") -> None:
+        if rule not in RULES:
+            raise InputError(f"there is no ensemble rule {rule!r}; choose one of {', '.join(RULES)}")
+        languages = sorted({member.config.data.language for member in members})
+        if len(languages) > 1:
+            raise InputError(f"the members of an ensemble must share data.language, but have {' and '.join(languages)}")
+        self.members, self.config, self._rule = members, members[0].config, RULES[rule]
+        self.scorers = [Scorer(member.config.model, member.vocabulary, member.params) for member in members]
+
+    @classmethod
+    def load(
+        cls, directories: Sequence[str | os.PathLike[str]], checkpoint: str = "best", rule: str = "average"
+    ) -> "Ensemble":
+        if not directories:
+            raise InputError("no model was given: name a run directory or an exported reader (--model DIR)")
+        return cls([load_trained(directory, checkpoint) for directory in directories], rule)
+
+    def answer(
+        self, corpus: Corpus, top_k: int = 1, threshold: float | None = None, progress: bool = False
+    ) -> list[list[Answer]]:
+        if top_k < 1:
+            raise InputError(f"top_k must be at least 1, not {top_k}")
+        verdicts = self.verdicts(*self.read(corpus, progress), threshold)
+        return [top_answers(corpus, index, verdict, top_k) for index, verdict in enumerate(verdicts)]
+
+    def read(self, corpus: Corpus, progress: bool = False) -> tuple[Reading, Outputs]:
+        reading = Reading.plan(corpus, self.config.decode)
+        return reading, [scorer.spans(reading, progress) for scorer in self.scorers]
+
+    def verdicts(self, reading: Reading, outputs: Outputs, threshold: float | None = None) -> Iterator[Verdict]:
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"the threshold is a probability, between 0 and 1, not {threshold}")
+        streams = [self._member_verdicts(index, reading, outputs, threshold) for index in range(len(self.members))]
+        return streams[0] if len(streams) == 1 else map(self._rule, zip(*streams, strict=True))
+
+    def member_scores(
+        self, reading: Reading, outputs: Outputs, threshold: float | None = None
+    ) -> list[dict[str, float]]:
+        return [
+            evaluate(reading, self._member_verdicts(index, reading, outputs, threshold), [outputs[index]])
+            for index in range(len(self.members))
+        ]
+
+    def _member_verdicts(
+        self, index: int, reading: Reading, outputs: Outputs, threshold: float | None
+    ) -> Iterator[Verdict]:
+        member = self.members[index]
+        config = dataclasses.replace(self.config.decode, abstain=member.config.decode.abstain)
+        calibration = Calibration(**member.evaluation.get("calibration", {}))
+        return member_verdicts(reading, outputs[index], config, calibration, threshold)

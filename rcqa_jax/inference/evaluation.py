@@ -1,0 +1,58 @@
+"""Scores over every question of a labelled corpus."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from rcqa_jax import metrics
+from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.inference.answers import best_span_text
+from rcqa_jax.inference.calibration import Calibration, calibration_error
+from rcqa_jax.inference.decoding import Candidates, LogProbabilities
+from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.verdicts import Verdict
+
+
+def evaluate(
+    reading: Reading, verdicts: Iterable[Verdict], outputs: Sequence[Sequence[LogProbabilities]]
+) -> dict[str, float]:
+    """The official scores and AvNA, span F1, NLL and the calibration error. `outputs` has one list for each member."""
+    corpus = reading.corpus
+    predictions, span_f1s, no_answer = {}, [], []
+    for index, (example, verdict) in enumerate(zip(corpus.examples, verdicts, strict=True)):
+        text = best_span_text(corpus, index, verdict)
+        predictions[example.id] = "" if verdict.abstains else text
+        no_answer.append(verdict.candidates.no_answer)
+        if example.answers:
+            span_f1s.append(metrics.exact_and_f1(example, text)[1])
+    scores = metrics.score(corpus.examples, predictions)
+    if span_f1s:
+        scores["span_f1"] = 100 * float(np.mean(span_f1s))
+    if reading.gold_rows:
+        scores["nll"] = _nll(reading, outputs)
+    return {**scores, "calibration_error": calibration_error(np.array(no_answer), _unanswerable(corpus))}
+
+
+def fit_calibration(corpus: Corpus, raw_candidates: Callable[[int], Candidates]) -> Calibration:
+    table = []
+    for index, example in enumerate(corpus.examples):
+        raw = raw_candidates(index)
+        text = best_span_text(corpus, index, Verdict(raw, False, None))
+        table.append(
+            (raw.no_answer, raw.best_score, *(metrics.exact_and_f1(example, text) if example.answers else (0, 0)))
+        )
+    null, best, exact, f1 = np.array(table).T
+    return Calibration.fit(null, best, _unanswerable(corpus), exact, f1)
+
+
+def _unanswerable(corpus: Corpus) -> np.ndarray:
+    return np.array([not example.answers for example in corpus.examples], float)
+
+
+def _nll(reading: Reading, outputs: Sequence[Sequence[LogProbabilities]]) -> float:
+    """Of the gold spans, under the members' mean probability."""
+    golds = [(row, *reading.rows.span[row]) for row in reading.gold_rows]
+    likelihoods = np.array(
+        [[member[row][0][i] + member[row][1][j] for row, i, j in golds] for member in outputs], float
+    )
+    return float(np.log(len(outputs)) - np.logaddexp.reduce(likelihoods, axis=0).mean())

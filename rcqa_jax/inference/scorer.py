@@ -1,0 +1,70 @@
+"""Runs a network over rows, on this host's devices."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from tqdm.auto import tqdm
+
+from rcqa_jax.batch import Batch
+from rcqa_jax.config import ModelConfig
+from rcqa_jax.data.collate import collate
+from rcqa_jax.data.plan import FILLER, inference_plan
+from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.inference.reading import Reading
+from rcqa_jax.model.network import Network, Params, Spans, WordVectors, attention_maps, read
+
+CPU_ROWS_PER_DEVICE, ACCELERATOR_ROWS_PER_DEVICE = 32, 256
+# Fewer rows than this go to one device.
+MIN_ROWS_TO_SHARE = 32
+
+
+class Scorer:
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary, params: Params) -> None:
+        self._network, self._vocabulary = Network(config, vocabulary.alphabet_size), vocabulary
+        self._variables = params, (vocabulary.vectors.table, vocabulary.vectors.scales)
+        self._placed: dict[Mesh, tuple[Params, WordVectors]] = {}
+
+    def spans(self, reading: Reading, progress: bool = False) -> list[Spans]:
+        """Each row's log-probabilities, without padding."""
+        return [spans for _, spans in sorted(dict(self.stream(reading, progress)).items())]
+
+    def stream(self, reading: Reading, progress: bool = False) -> Iterator[tuple[int, Spans]]:
+        """The same with row numbers, as each batch is done."""
+        for row, (start, end) in self._run(read, reading, progress):
+            length = reading.rows.context_length[row] + 1
+            yield row, Spans(start[:length], end[:length])
+
+    def attention(self, reading: Reading) -> dict[int, dict[str, np.ndarray]]:
+        """Each row's attention maps, with padding."""
+        return dict(self._run(attention_maps, reading, progress=False))
+
+    def _run(self, function: Callable[..., Any], reading: Reading, progress: bool) -> Iterator[tuple[int, Any]]:
+        devices = jax.local_devices()[: None if len(reading.rows) >= MIN_ROWS_TO_SHARE else 1]
+        mesh = Mesh(np.array(devices), ("data",))
+        if mesh not in self._placed:
+            self._placed[mesh] = jax.device_put(self._variables, NamedSharding(mesh, P()))
+        per_device = CPU_ROWS_PER_DEVICE if devices[0].platform == "cpu" else ACCELERATOR_ROWS_PER_DEVICE
+        plan = inference_plan(reading.rows, per_device * len(devices), len(devices))
+        words = self._vocabulary.describe(reading.corpus.words)
+        for planned in tqdm(plan, "reading", unit=" batches", delay=2, leave=False, disable=None) if progress else plan:
+            outputs = _sharded(
+                function, self._network, mesh, *self._placed[mesh], collate(reading.rows, words, planned)
+            )
+            leaves, structure = jax.tree.flatten(jax.device_get(outputs))
+            for slot, row in enumerate(planned.rows.ravel().tolist()):
+                if row != FILLER:
+                    yield row, structure.unflatten([leaf[slot] for leaf in leaves])
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _sharded(
+    function: Callable[..., Any], network: Network, mesh: Mesh, params: Params, vectors: WordVectors, batch: Batch
+) -> Any:
+    on_device = functools.partial(function, network)
+    sharded = jax.shard_map(on_device, mesh=mesh, in_specs=(P(), P(), P("data")), out_specs=P("data"), check_vma=False)
+    return sharded(params, vectors, batch)

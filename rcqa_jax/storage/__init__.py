@@ -1,0 +1,1 @@
+"""What outlives a process: run directories, their checkpoints, and exported readers."""

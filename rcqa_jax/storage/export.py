@@ -1,0 +1,71 @@
+"""An exported reader: a small folder of safetensors and JSON that answers as its run does."""
+
+import dataclasses
+import hashlib
+import tempfile
+from pathlib import Path, PurePath
+
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from rcqa_jax import files, settings
+from rcqa_jax.config import Config
+from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.errors import InputError
+from rcqa_jax.storage.trained import Trained, read_manifest, reporting_damage
+
+FORMAT = 1
+MANIFEST = "reader.json"
+WEIGHTS = "weights.safetensors"
+
+
+def check_export_destination(directory: Path) -> None:
+    if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
+        raise InputError(f"{directory} already exists and is not empty; remove it or choose another --out")
+
+
+def export(trained: Trained, directory: Path) -> None:
+    check_export_destination(directory)
+    directory = directory.absolute()
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=directory.parent, prefix=".export-") as scratch:
+        folder = Path(scratch, "reader")
+        folder.mkdir()
+        trained.vocabulary.save(folder)
+        weights = traverse_util.flatten_dict(trained.params, sep="/")
+        (folder / WEIGHTS).write_bytes(safetensors.numpy.save({k: np.ascontiguousarray(w) for k, w in weights.items()}))
+        manifest = {
+            "format": FORMAT,
+            "config": dataclasses.asdict(_without_folders(trained.config)),
+            "step": trained.step,
+            "evaluation": trained.evaluation,
+            "sha256": {path.name: _digest(path) for path in sorted(folder.iterdir())},
+        }
+        files.write_json(folder / MANIFEST, manifest)
+        folder.replace(directory)
+
+
+def load_export(directory: Path) -> Trained:
+    manifest = read_manifest(directory / MANIFEST, FORMAT)
+    with reporting_damage(directory):
+        for name, digest in manifest["sha256"].items():
+            if _digest(directory / PurePath(name).name) != digest:
+                raise InputError(f"{directory / name} is damaged: it is not the file that was exported. Copy it again")
+        params = traverse_util.unflatten_dict(safetensors.numpy.load_file(directory / WEIGHTS), sep="/")
+        config = settings.build(Config, settings.flatten(manifest["config"]))
+        return Trained(config, Vocabulary.load(directory), params, manifest["step"], manifest["evaluation"])
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _without_folders(config: Config) -> Config:
+    """An export is for sharing, so it names its sources without saying where they lie."""
+    values = settings.flatten(config)
+    paths = {key: values[key] for key in ("data.train", "data.eval", "data.vectors", "train.init_from") if values[key]}
+    return settings.replace(
+        config, {key: path if path.startswith("tfds:") else PurePath(path).name for key, path in paths.items()}
+    )

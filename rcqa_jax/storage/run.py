@@ -1,0 +1,100 @@
+"""The run directory: all that a run needs to resume, to be evaluated and to answer, wherever it is moved."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from rcqa_jax import files, settings
+from rcqa_jax.config import Config
+from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.errors import InputError, first_few
+from rcqa_jax.storage.trained import read_manifest, reporting_damage
+
+FORMAT = 1
+MANIFEST = "run.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    config: Config
+    # The length of the run when it began, over which its schedule decays.
+    horizon: int
+    # What the settings that hold paths pointed at, so that the same files are recognised somewhere else.
+    identities: dict[str, str | None]
+
+
+class Run:
+    def __init__(self, directory: Path | str) -> None:
+        self.directory = Path(directory).expanduser().absolute()
+        self.checkpoints = self.directory / "checkpoints"
+        self.events = self.directory / "tensorboard"
+        self.metrics_file = self.directory / "metrics.jsonl"
+        self.eval_file = self.directory / "eval.npz"
+
+    def exists(self) -> bool:
+        return (self.directory / MANIFEST).is_file()
+
+    def has_checkpoint(self) -> bool:
+        return any(path.name.isdigit() for path in self.checkpoints.glob("*"))
+
+    def manifest(self) -> Manifest:
+        if not self.exists():
+            raise InputError(f"{self.directory} is not a run directory: it has no {MANIFEST}")
+        stored = read_manifest(self.directory / MANIFEST, FORMAT)
+        with reporting_damage(self.directory / MANIFEST):
+            return Manifest(
+                settings.build(Config, settings.flatten(stored["config"])), stored["horizon"], stored["identities"]
+            )
+
+    def vocabulary(self) -> Vocabulary:
+        with reporting_damage(self.directory / "vocabulary"):
+            return Vocabulary.load(self.directory / "vocabulary")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes from training here. The system releases the lock however this one ends."""
+        if self.directory.exists() and not self.directory.is_dir():
+            raise InputError(f"{self.directory} is a file; give --workdir a folder")
+        foreign = sorted(path.name for path in self.directory.glob("[!.]*"))
+        if foreign and not self.exists():
+            raise InputError(
+                f"{self.directory} is not a run and is not empty ({first_few(foreign)}); choose another --workdir"
+            )
+        self.directory.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.directory / ".lock").acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.directory} is in use by another process; let it end, or choose another --workdir"
+            ) from None
+        with lock:
+            yield
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        files.write_json(self.directory / MANIFEST, {"format": FORMAT, **dataclasses.asdict(manifest)})
+
+    def write_data(self, vocabulary: Vocabulary, evaluation: Corpus) -> None:
+        (self.directory / "vocabulary").mkdir(exist_ok=True)
+        vocabulary.save(self.directory / "vocabulary")
+        evaluation.save(self.eval_file)
+
+    def metrics(self) -> list[dict[str, Any]]:
+        lines = self.metrics_file.read_text().split("\n") if self.metrics_file.exists() else [""]
+        with reporting_damage(self.metrics_file):
+            return [json.loads(line) for line in lines[:-1] if line]  # What follows the last line end was cut off.
+
+    def append_metrics(self, record: Mapping[str, Any]) -> None:
+        with self.metrics_file.open("a") as stream:
+            stream.write(json.dumps(record) + "\n")
+
+    def forget_metrics_after(self, step: int) -> None:
+        """A resumed run repeats the steps after its checkpoint, and must not log them twice."""
+        kept = "".join(json.dumps(record) + "\n" for record in self.metrics() if record["step"] <= step)
+        with files.atomic(self.metrics_file) as scratch:
+            scratch.write_text(kept)

@@ -1,0 +1,1 @@
+"""Training: the optimiser, one pure step, the devices that run it, the loop around it, and sweeps."""

@@ -1,0 +1,198 @@
+"""Trains a run from its start, or from its latest checkpoint."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import time
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from clu import parameter_overview
+
+from rcqa_jax.config import Config
+from rcqa_jax.data.pipeline import training_batches
+from rcqa_jax.data.plan import TrainingPlan
+from rcqa_jax.errors import DivergedError
+from rcqa_jax.inference.decoding import candidates
+from rcqa_jax.inference.ensemble import member_verdicts
+from rcqa_jax.inference.evaluation import evaluate, fit_calibration
+from rcqa_jax.inference.scorer import Scorer
+from rcqa_jax.model.network import Network, initial_params
+from rcqa_jax.storage.checkpoints import Checkpoints
+from rcqa_jax.storage.run import Run
+from rcqa_jax.training.devices import Devices, to_host
+from rcqa_jax.training.logs import Logs
+from rcqa_jax.training.optimizer import selection_error
+from rcqa_jax.training.setup import Job, check_inputs, prepare
+from rcqa_jax.training.step import Learner, StepMetrics, TrainState
+from rcqa_jax.training.stopping import Stop
+
+# Several hosts must agree to stop, which is not worth a round trip at every step.
+STEPS_BETWEEN_POLLS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    is_finished: bool
+    signal: int  # that stopped the run, or 0
+    best_step: int | None
+    scores: dict[str, float]  # of the best checkpoint; empty until one has been evaluated
+
+
+def train(config: Config, run: Run) -> Outcome:
+    stop, devices = Stop(config.train.max_minutes), Devices(config.train)
+    check_inputs(config, run)
+    with contextlib.ExitStack() as stack:
+        if devices.is_lead:
+            stack.enter_context(run.locked())
+        job = prepare(config, run)
+        devices.barrier("prepared")
+        if devices.is_lead:
+            run.write_manifest(job.manifest)
+            if not job.is_resumed:
+                run.write_data(job.vocabulary, job.evaluation.corpus)
+        stack.enter_context(stop.catching_signals())
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(run, writable=True)))
+        first_step = checkpoints.latest_step() or 0
+        if first_step < job.steps:
+            with contextlib.closing(Logs(run, first_step, job.steps, devices.is_lead)) as logs:
+                Loop(job, devices, checkpoints, logs, stop).run(first_step)
+
+        last_step, best_step = checkpoints.latest_step() or 0, checkpoints.best_step()
+        if last_step < job.steps:
+            log.info("Stopped and saved at step %d of %d. The same command resumes.", last_step, job.steps)
+        else:
+            log.info("%s is finished at step %d; its best checkpoint is step %s.", run.directory, last_step, best_step)
+        scores = checkpoints.evaluation(best_step).get("scores", {}) if best_step else {}
+        return Outcome(last_step >= job.steps, stop.signal, best_step, scores)
+
+
+class Loop:
+    def __init__(self, job: Job, devices: Devices, checkpoints: Checkpoints, logs: Logs, stop: Stop) -> None:
+        self.job, self.devices, self.checkpoints, self.logs, self.stop = job, devices, checkpoints, logs, stop
+        self.config = config = job.manifest.config
+        self.learner = Learner(
+            Network(config.model, job.vocabulary.alphabet_size), config.optimizer, job.manifest.horizon
+        )
+        self.plan = TrainingPlan(job.rows, config.train.batch_size, config.train.buckets, config.seed, devices.count)
+        # The latest step, which may still be running: its number, its metrics, and whether it had to be compiled.
+        self._in_flight: tuple[int, StepMetrics, bool] | None = None
+        self._clock = time.perf_counter()
+
+    def run(self, first_step: int) -> None:
+        job, devices, intervals = self.job, self.devices, self.config.train
+        state = self._restored_state(first_step) if first_step else self._new_state()
+        log.info("Step %d of %d, at %d an epoch, on %s.", first_step, job.steps, self.plan.steps_per_epoch, devices)
+        vectors = devices.replicate((job.vocabulary.vectors.table, job.vocabulary.vectors.scales))
+        take_step, shapes = devices.compile(self.learner), set()
+        batches = training_batches(job.rows, job.words, self.plan.between(first_step, job.steps, devices.local_share))
+
+        for step, batch in enumerate(batches, first_step + 1):
+            shape = batch.context.shape, batch.question.shape, batch.words.vector.shape
+            if is_new := shape not in shapes:
+                shapes.add(shape)
+                self._finish_step()
+                self.logs.note("compiling")
+            before = state
+            state, measured = take_step(state, vectors, devices.shard(batch))
+            self.logs.note("training")
+            self._finish_step()  # the one before, so that the devices never wait for the host
+            self._in_flight = step, measured, is_new
+
+            if step % job.eval_every == 0 or step == job.steps:
+                self._finish_step()
+                evaluated = self._evaluate_and_save(step, state)
+                if evaluated is None:
+                    # Resuming from the step before repeats this evaluation, and so stays exact.
+                    return self._save(step - 1, before)
+                state = evaluated
+            elif step % intervals.checkpoint_every == 0:
+                self._save(step, state)
+            if self._must_stop(step):
+                return self._save(step, state)
+
+    def _new_state(self) -> TrainState:
+        weights_key, dropout_key = np.asarray(jax.random.split(jax.random.PRNGKey(self.config.seed)))
+        params = self.job.initial_params or self._initial_params(weights_key)
+        log.info("%s", parameter_overview.get_parameter_overview(params, include_stats=False))
+        return self.devices.replicate(jax.jit(self.learner.initial_state)(params, dropout_key))
+
+    def _restored_state(self, step: int) -> TrainState:
+        shapes = jax.eval_shape(
+            lambda key: self.learner.initial_state(self._initial_params(key), key), jax.random.PRNGKey(0)
+        )
+        like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self.devices.everywhere), shapes)
+        averaged, rest = self.checkpoints.restore(step, *_checkpoint_items(like))
+        return TrainState(averaged=averaged, **rest)
+
+    def _initial_params(self, key: jax.Array) -> Any:
+        return initial_params(self.learner.network, key, self.job.vocabulary.vectors.table.shape[1])
+
+    def _finish_step(self) -> None:
+        """Waits for the step in flight, checks it and logs it."""
+        if self._in_flight is None:
+            return
+        (step, measured, was_compiled), self._in_flight = self._in_flight, None
+        measured = to_host(measured)
+        for name, metric in vars(measured).items():
+            if not np.isfinite(jax.tree.leaves(metric)).all():
+                raise self._diverged(step, name.replace("_", " "))
+        now = time.perf_counter()
+        self.logs.add(step, measured, self.config.train.batch_size, None if was_compiled else now - self._clock)
+        self._clock = now
+        if step % self.config.train.log_every == 0 or step == self.job.steps:
+            self.logs.flush(step)
+
+    def _evaluate_and_save(self, step: int, state: TrainState) -> TrainState | None:
+        """The state with its plateau updated, or None if a signal came first."""
+        self.logs.note("evaluating")
+        reading, decode = self.job.evaluation, self.config.decode
+        spans = {}
+        for row, scored in Scorer(self.config.model, self.job.vocabulary, to_host(state.averaged)).stream(reading):
+            if self.stop.signal and self.devices.hosts == 1:
+                return None
+            spans[row] = scored
+        outputs = [spans[row] for row in range(len(spans))]
+        if not np.isfinite([start[0] + end[0] for start, end in outputs]).all():
+            raise self._diverged(step, "evaluation")
+        raw = functools.partial(candidates, reading, outputs, max_tokens=decode.max_answer_tokens)
+        calibration = fit_calibration(reading.corpus, raw)
+        scores = evaluate(reading, member_verdicts(reading, outputs, decode, calibration), [outputs])
+        self.logs.evaluated(step, scores)
+
+        error = self.devices.largest(selection_error(scores))
+        # Only scheduled evaluations count, so that a finished run that is extended equals one that never stopped.
+        if step % self.job.eval_every == 0:
+            state = self.devices.replicate(self.learner.after_evaluation(to_host(state), error))
+        self._save(step, state, {"scores": scores, "calibration": dataclasses.asdict(calibration)}, error)
+        return state
+
+    def _save(
+        self, step: int, state: TrainState, evaluation: dict[str, Any] | None = None, error: float | None = None
+    ) -> None:
+        self._finish_step()  # Weights that are not finite must never replace good ones.
+        if step > (self.checkpoints.latest_step() or 0):
+            self.checkpoints.save(step, *_checkpoint_items(state), evaluation or {}, error)
+        if evaluation:
+            self._clock = time.perf_counter()
+
+    def _must_stop(self, step: int) -> bool:
+        if self.devices.hosts > 1 and step % STEPS_BETWEEN_POLLS:
+            return False
+        return bool(self.devices.largest(bool(self.stop.signal) or self.stop.is_out_of_time()))
+
+    def _diverged(self, step: int, what: str) -> DivergedError:
+        saved = self.checkpoints.latest_step()
+        kept = f"Its checkpoints, up to step {saved}, are kept" if saved else "Nothing had been saved"
+        return DivergedError(
+            f"the {what} is not finite at step {step}, so the run has stopped. {kept}. "
+            "Try a new run with a lower optimizer.learning_rate"
+        )
+
+
+def _checkpoint_items(state: TrainState) -> tuple[Any, dict[str, Any]]:
+    rest = state._asdict()
+    return rest.pop("averaged"), rest

@@ -1,0 +1,144 @@
+"""All that comes before the first step: the checks, quick ones first, then the data and the run directory."""
+
+import dataclasses
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+from rcqa_jax import settings
+from rcqa_jax.batch import Words
+from rcqa_jax.config import Config
+from rcqa_jax.data.describe import describe_rows
+from rcqa_jax.data.rows import Rows, training_rows
+from rcqa_jax.data.sources import check_source, is_named, load_splits
+from rcqa_jax.data.vectors import check_vectors, is_vector_file
+from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.errors import InputError
+from rcqa_jax.inference.reading import Reading
+from rcqa_jax.storage.run import Manifest, Run
+
+EXAMPLES_BETWEEN_EVALUATIONS = 50_000
+MAY_CHANGE_ON_RESUME = tuple(
+    f"train.{name}" for name in ("epochs", "max_steps", "max_minutes", "eval_every", "checkpoint_every", "log_every")
+)
+_PATHS = ("data.train", "data.eval", "data.vectors", "train.init_from")
+# Model settings that leave the weights' shapes and meaning alone, and so stay free in fine-tuning.
+_NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype", "model.answerability_weight")
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    manifest: Manifest
+    vocabulary: Vocabulary
+    rows: Rows
+    words: Words
+    evaluation: Reading
+    steps: int
+    eval_every: int
+    is_resumed: bool
+    initial_params: Any  # from `train.init_from`, or None
+
+
+def check_inputs(config: Config, run: Run) -> None:
+    """What can be refused without reading any data."""
+    if run.has_checkpoint():
+        _check_same_run(_on_resume(config, run), run)
+    elif config.train.init_from is None:
+        check_vectors(config.data.vectors)
+    check_source(config.data.train, "data.train")
+    if config.data.eval:
+        check_source(config.data.eval, "data.eval")
+
+
+def prepare(config: Config, run: Run) -> Job:
+    """Reads the data. It writes nothing to the run directory."""
+    is_resumed, source = run.has_checkpoint(), None
+    if is_resumed:
+        config = _on_resume(config, run)
+    elif config.train.init_from:
+        from rcqa_jax.storage.load import load_trained
+
+        source = load_trained(config.train.init_from)
+        config = _with_architecture_of(source.config, config)
+
+    training, evaluation = load_splits(config.data)
+    identities = {**_names(config), "data.train": training.fingerprint, "data.eval": evaluation.fingerprint}
+    if is_resumed:
+        _refuse(
+            run,
+            [f"{key} has other content" for key, old in run.manifest().identities.items() if identities[key] != old],
+        )
+    rows, dropped = training_rows(training, config.data)
+    summary = describe_rows(len(rows), len(training), dropped)
+    if not len(rows):
+        raise InputError(f"{config.data.train} leaves nothing to train on. {summary}")
+    log.info("%s", summary)
+    reading = Reading.plan(evaluation, config.decode)
+    vocabulary = run.vocabulary() if is_resumed else source.vocabulary if source else Vocabulary.build(training, config)
+
+    epoch = math.ceil(len(rows) / config.train.batch_size)
+    steps = config.train.max_steps or config.train.epochs * epoch
+    return Job(
+        manifest=Manifest(_with_absolute_paths(config), run.manifest().horizon if is_resumed else steps, identities),
+        vocabulary=vocabulary,
+        rows=rows,
+        words=vocabulary.describe(training.words),
+        evaluation=reading,
+        steps=steps,
+        eval_every=config.train.eval_every
+        or min(math.ceil(EXAMPLES_BETWEEN_EVALUATIONS / config.train.batch_size), epoch),
+        is_resumed=is_resumed,
+        initial_params=source.params if source else None,
+    )
+
+
+def _on_resume(config: Config, run: Run) -> Config:
+    """A fine-tuning run has its own copy of what it started from, which may be gone by now."""
+    stored = run.manifest().config
+    return _with_architecture_of(stored, config) if config.train.init_from and stored.train.init_from else config
+
+
+def _with_architecture_of(source: Config, config: Config) -> Config:
+    theirs, ours, defaults = map(settings.flatten, (source, config, Config()))
+    keys = [
+        key for key in ours if (key.startswith("model.") and key not in _NOT_ARCHITECTURE) or key == "data.language"
+    ]
+    for key in keys:
+        if ours[key] not in (theirs[key], defaults[key]):
+            raise InputError(
+                f"{key}={ours[key]} differs from the {theirs[key]} of train.init_from, which fixes the architecture; "
+                "leave it out, as configs/finetune.py does"
+            )
+    return settings.replace(config, {key: theirs[key] for key in (*keys, "data.vectors")})
+
+
+def _check_same_run(config: Config, run: Run) -> None:
+    stored = run.manifest().config
+    old, new = ({**settings.flatten(each), **_names(each)} for each in (stored, config))
+    fixed = [key for key in old if key not in (*MAY_CHANGE_ON_RESUME, "data.train", "data.eval")]
+    _refuse(run, [f"{key} is {old[key]} there and {new[key]} here" for key in fixed if old[key] != new[key]])
+
+
+def _refuse(run: Run, differences: list[str]) -> None:
+    if differences:
+        raise InputError(
+            f"{run.directory} holds a run with a different config: {'; '.join(differences)}. Only a run's length and "
+            "its intervals may change when it resumes; choose another --workdir for a new run"
+        )
+
+
+def _names(config: Config) -> dict[str, str | None]:
+    """The vectors and the starting point are copied into the run, so it is enough that they keep their names."""
+    values = settings.flatten(_with_absolute_paths(config))
+    return {key: values[key] and Path(values[key]).name for key in ("data.vectors", "train.init_from")}
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    values = settings.flatten(config)
+    paths = {key: values[key] for key in _PATHS if values[key] and not is_named(values[key])}
+    if not is_vector_file(config.data.vectors) or config.train.init_from:
+        paths.pop("data.vectors", None)
+    return settings.replace(config, {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})

@@ -1,0 +1,77 @@
+"""The training state, and the one pure step that `jit`, `pmap` and many hosts all run."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from clu import metrics
+from flax import struct
+from jax import lax
+from jaxtyping import Array
+
+from rcqa_jax.batch import Batch
+from rcqa_jax.config import OptimizerConfig
+from rcqa_jax.model.network import Network, Params, WordVectors, example_losses, read
+from rcqa_jax.training.optimizer import make_optimizer, make_plateau, make_schedule
+
+DATA_AXIS = "data"
+
+
+class TrainState(NamedTuple):
+    step: Array
+    params: Params
+    averaged: Params
+    optimizer: optax.OptState
+    plateau: Any
+    key: Array  # as raw bits, which Orbax and several hosts handle like any array
+
+
+@struct.dataclass
+class StepMetrics(metrics.Collection):
+    loss: metrics.Average.from_output("loss")  # type: ignore[valid-type]
+    gradient_norm: metrics.Average.from_output("gradient_norm")  # type: ignore[valid-type]
+    weight_norm: metrics.LastValue.from_output("weight_norm")  # type: ignore[valid-type]
+    learning_rate: metrics.LastValue.from_output("learning_rate")  # type: ignore[valid-type]
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """The static side of training. It is hashable, so equal learners share their compiled steps."""
+
+    network: Network
+    config: OptimizerConfig
+    horizon: int
+
+    def initial_state(self, params: Params, key: Array) -> TrainState:
+        optimizer, plateau = make_optimizer(self.config, self.horizon), make_plateau(self.config)
+        return TrainState(jnp.int32(0), params, params, optimizer.init(params), plateau.init(params), key)
+
+    def gradient(self, params: Params, vectors: WordVectors, batch: Batch, key: Array) -> tuple[Array, Params]:
+        """The mean loss over the real rows of all devices, and its gradient. Runs where DATA_AXIS is bound."""
+
+        def loss_sum(params: Params) -> Array:
+            spans = read(self.network, params, vectors, batch, dropout_key=key)
+            return (example_losses(self.network.config, spans, batch.span) * batch.weight).sum()
+
+        sums, rows = lax.psum((jax.value_and_grad(loss_sum)(params), batch.weight.sum()), DATA_AXIS)
+        return jax.tree.map(lambda total: total / rows, sums)
+
+    def step(self, state: TrainState, vectors: WordVectors, batch: Batch) -> tuple[TrainState, StepMetrics]:
+        loss, gradient = self.gradient(state.params, vectors, batch, jax.random.fold_in(state.key, state.step))
+        updates, optimizer = make_optimizer(self.config, self.horizon).update(gradient, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, optax.tree.scale(state.plateau.scale, updates))
+        decay = jnp.minimum(self.config.average_decay, (1 + state.step) / (10 + state.step))
+        averaged = optax.incremental_update(params, state.averaged, step_size=1 - decay)
+        measured = StepMetrics.single_from_model_output(
+            loss=loss,
+            gradient_norm=optax.tree.norm(gradient),
+            weight_norm=optax.tree.norm(params),
+            learning_rate=make_schedule(self.config, self.horizon)(state.step) * state.plateau.scale,
+        )
+        return state._replace(step=state.step + 1, params=params, averaged=averaged, optimizer=optimizer), measured
+
+    def after_evaluation(self, state: TrainState, error: float) -> TrainState:
+        _, plateau = make_plateau(self.config).update({}, state.plateau, value=error)
+        return state._replace(plateau=plateau)
