@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 from rcqa_jax.errors import InputError
 from rcqa_jax.settings import Bound
 
+ATTENTION_FOLDERS = [str(Path(__file__).parent / "model" / "attention")]
+
 Count = Annotated[int, Bound(lambda value: value >= 1, "at least 1")]
 Natural = Annotated[int, Bound(lambda value: 0 <= value < 2**32, "between 0 and 4294967295")]
 Positive = Annotated[float, Bound(lambda value: value > 0, "above 0")]
@@ -17,7 +19,7 @@ Share = Annotated[float, Bound(lambda value: 0 < value < 1, "above 0 and below 1
 
 def attention_blocks() -> list[str]:
     """The files of model/attention, listed without importing them, which would import JAX."""
-    return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "model" / "attention")])]
+    return [module.name for module in pkgutil.iter_modules(ATTENTION_FOLDERS)]
 
 
 def _require(condition: bool, message: str) -> None:
@@ -167,6 +169,8 @@ class TrainConfig:
     log_every: Count = 20
     # A run or an exported reader to take the weights, the vocabulary and the architecture from.
     init_from: str | None = None
+    # Whether it is a mistake to leave `init_from` unset, as it is for a fine-tuning config.
+    require_init: bool = False
     parallelism: Literal["jit", "pmap"] = "jit"
     # The most length buckets. Each is compiled once; more of them mean less padding.
     buckets: Count = 6

@@ -40,7 +40,7 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
         if key not in known:
             namesakes = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
             close = namesakes or difflib.get_close_matches(key, known, n=1)
-            hint = f"did you mean {' or '.join(close)}?" if close else "docs/settings.md lists them"
+            hint = f"did you mean {' or '.join(close)}?" if close else "rcqa_jax/config.py lists them all"
             raise InputError(f"there is no setting {key}; {hint}")
     return _build(cls, values, "")
 

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from rcqa_jax.cli import answering, datasets, runs
+from rcqa_jax.cli import answering, datasets, runs, sweep
 from rcqa_jax.cli.process import configure_logging, printable
 from rcqa_jax.data.download import DownloadError
 from rcqa_jax.errors import DivergedError, InputError
@@ -22,6 +22,8 @@ COMMANDS: dict[str, tuple[Command, Callable[[argparse.ArgumentParser], None]]] =
     "score": (datasets.score, datasets.score_arguments),
     "convert": (datasets.convert, datasets.data_arguments),
     "prepare": (datasets.prepare, datasets.prepare_arguments),
+    "sweep": (sweep.sweep, sweep.sweep_arguments),
+    "report": (runs.report, runs.report_arguments),
     "export": (runs.export, runs.export_arguments),
 }
 

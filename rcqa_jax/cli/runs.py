@@ -52,8 +52,8 @@ def train(arguments: argparse.Namespace) -> int:
     from rcqa_jax.training import loop
 
     outcome = loop.train(config, run)
-    if outcome.scores and log.isEnabledFor(logging.INFO):  # on the lead host
-        options.print_json({**outcome.scores, "step": outcome.best_step})
+    if log.isEnabledFor(logging.INFO):  # on the lead host
+        options.print_json({**outcome.scores, "step": outcome.best_step, "finished": outcome.is_finished})
     return 128 + outcome.signal if outcome.signal else 0
 
 
@@ -125,3 +125,25 @@ def export(arguments: argparse.Namespace) -> None:
     exports.export(trained, arguments.out)
     size = sum(path.stat().st_size for path in arguments.out.iterdir())
     log.info("Exported step %d to %s (%.1f MB).", trained.step, arguments.out, size / 1e6)
+
+
+def report_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="DIR", help="run directories or exported readers")
+    parser.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE", help="default: report.html")
+    parser.add_argument(
+        "--data", metavar="DATA", help="the questions to answer (default: the first run's evaluation set)"
+    )
+    options.add_checkpoint(parser)
+    options.add_encoding(parser)
+
+
+def report(arguments: argparse.Namespace) -> None:
+    """Write one HTML page that compares runs: curves, scores, calibration, errors and attention."""
+    if arguments.out.suffix.lower() not in (".html", ".htm") or not arguments.out.parent.is_dir():
+        raise InputError(f"--out={arguments.out} must be an .html file in a folder that exists")
+    configure_jax()
+
+    from rcqa_jax.report.page import write_report
+
+    write_report(arguments.runs, arguments.out, arguments.data, arguments.checkpoint, arguments.encoding)
+    print(arguments.out)

@@ -52,7 +52,7 @@ class Scorer:
         plan = inference_plan(reading.rows, per_device * len(devices), len(devices))
         words = self._vocabulary.describe(reading.corpus.words)
         for planned in tqdm(plan, "reading", unit=" batches", delay=2, leave=False, disable=None) if progress else plan:
-            outputs = _sharded(
+            outputs = on_devices(
                 function, self._network, mesh, *self._placed[mesh], collate(reading.rows, words, planned)
             )
             leaves, structure = jax.tree.flatten(jax.device_get(outputs))
@@ -62,7 +62,7 @@ class Scorer:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _sharded(
+def on_devices(
     function: Callable[..., Any], network: Network, mesh: Mesh, params: Params, vectors: WordVectors, batch: Batch
 ) -> Any:
     on_device = functools.partial(function, network)

@@ -4,10 +4,10 @@ import dataclasses
 import hashlib
 import tempfile
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from flax import traverse_util
 
 from rcqa_jax import files, settings
 from rcqa_jax.config import Config
@@ -33,7 +33,7 @@ def export(trained: Trained, directory: Path) -> None:
         folder = Path(scratch, "reader")
         folder.mkdir()
         trained.vocabulary.save(folder)
-        weights = traverse_util.flatten_dict(trained.params, sep="/")
+        weights = settings.flatten(trained.params)
         (folder / WEIGHTS).write_bytes(safetensors.numpy.save({k: np.ascontiguousarray(w) for k, w in weights.items()}))
         manifest = {
             "format": FORMAT,
@@ -52,9 +52,15 @@ def load_export(directory: Path) -> Trained:
         for name, digest in manifest["sha256"].items():
             if _digest(directory / PurePath(name).name) != digest:
                 raise InputError(f"{directory / name} is damaged: it is not the file that was exported. Copy it again")
-        params = traverse_util.unflatten_dict(safetensors.numpy.load_file(directory / WEIGHTS), sep="/")
+        params = _nested(safetensors.numpy.load_file(directory / WEIGHTS))
         config = settings.build(Config, settings.flatten(manifest["config"]))
         return Trained(config, Vocabulary.load(directory), params, manifest["step"], manifest["evaluation"])
+
+
+def _nested(weights: dict[str, np.ndarray]) -> dict[str, Any]:
+    from flax import traverse_util  # Here, so that checking a command's arguments need not wait for JAX.
+
+    return traverse_util.unflatten_dict(weights, sep=".")
 
 
 def _digest(path: Path) -> str:

@@ -12,12 +12,17 @@ from rcqa_jax.storage.trained import Trained
 def load_trained(directory: str | os.PathLike[str], checkpoint: str = "best") -> Trained:
     if checkpoint not in ("best", "latest"):
         raise InputError(f"the checkpoint must be best or latest, not {checkpoint!r}")
-    path = Path(directory).expanduser()
+    path = check_trained(directory)
     if (path / export.MANIFEST).is_file():
         return export.load_export(path)
-    if Run(path).exists():
-        from rcqa_jax.storage.checkpoints import load_run  # Orbax is slow to import, and an export does without it.
+    from rcqa_jax.storage.checkpoints import load_run  # Orbax is slow to import, and an export does without it.
 
-        return load_run(Run(path), checkpoint)
-    problem = f"has neither {MANIFEST} nor {export.MANIFEST}" if path.is_dir() else "is not a folder"
-    raise InputError(f"{path} {problem}; give the --workdir of a run, or a folder that `rcqa export` wrote")
+    return load_run(Run(path), checkpoint)
+
+
+def check_trained(directory: str | os.PathLike[str], role: str = "the model") -> Path:
+    path = Path(directory).expanduser()
+    if not any((path / name).is_file() for name in (MANIFEST, export.MANIFEST)):
+        problem = f"has neither {MANIFEST} nor {export.MANIFEST}" if path.is_dir() else "is not a folder"
+        raise InputError(f"{role}: {path} {problem}; give the --workdir of a run, or a folder that `rcqa export` wrote")
+    return path

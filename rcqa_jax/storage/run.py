@@ -56,26 +56,6 @@ class Run:
         with reporting_damage(self.directory / "vocabulary"):
             return Vocabulary.load(self.directory / "vocabulary")
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps other processes from training here. The system releases the lock however this one ends."""
-        if self.directory.exists() and not self.directory.is_dir():
-            raise InputError(f"{self.directory} is a file; give --workdir a folder")
-        foreign = sorted(path.name for path in self.directory.glob("[!.]*"))
-        if foreign and not self.exists():
-            raise InputError(
-                f"{self.directory} is not a run and is not empty ({first_few(foreign)}); choose another --workdir"
-            )
-        self.directory.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.directory / ".lock").acquire(timeout=0)
-        except filelock.Timeout:
-            raise InputError(
-                f"{self.directory} is in use by another process; let it end, or choose another --workdir"
-            ) from None
-        with lock:
-            yield
-
     def write_manifest(self, manifest: Manifest) -> None:
         files.write_json(self.directory / MANIFEST, {"format": FORMAT, **dataclasses.asdict(manifest)})
 
@@ -98,3 +78,22 @@ class Run:
         kept = "".join(json.dumps(record) + "\n" for record in self.metrics() if record["step"] <= step)
         with files.atomic(self.metrics_file) as scratch:
             scratch.write_text(kept)
+
+
+@contextlib.contextmanager
+def claimed(directory: Path, marker: str = MANIFEST) -> Iterator[None]:
+    """Locks a directory that is new, empty, or ours by its `marker` file. The lock ends with the process."""
+    if directory.exists() and not directory.is_dir():
+        raise InputError(f"{directory} is a file; give --workdir a folder")
+    foreign = sorted(path.name for path in directory.glob("[!.]*"))
+    if foreign and marker not in foreign:
+        raise InputError(
+            f"{directory} holds other files ({first_few(foreign)}) and no {marker}; choose another --workdir"
+        )
+    directory.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(directory / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{directory} is in use by another process; let it end, or choose another --workdir") from None
+    with lock:
+        yield

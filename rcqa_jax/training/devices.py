@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import AbstractMesh, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from rcqa_jax.batch import Batch
@@ -74,7 +74,10 @@ def _compiled(learner: Learner, parallelism: str, mesh: Mesh) -> Step:
     """The state is not donated: it is a few megabytes, and the loop keeps the one before to fall back on."""
     if parallelism == "pmap":
         return jax.pmap(learner.step, DATA_AXIS, in_axes=(None, None, 0), out_axes=None, devices=list(mesh.devices))
+    return sharded_step(learner, mesh)
+
+
+def sharded_step(learner: Learner, mesh: Mesh | AbstractMesh) -> Any:
     # Without the check of varying axes, autodiff adds no sum of its own to the step's psum.
-    return jax.jit(
-        jax.shard_map(learner.step, mesh=mesh, in_specs=(P(), P(), P(DATA_AXIS)), out_specs=P(), check_vma=False)
-    )
+    specs = P(), P(), P(DATA_AXIS)
+    return jax.jit(jax.shard_map(learner.step, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False))

@@ -21,10 +21,10 @@ from rcqa_jax.inference.evaluation import evaluate, fit_calibration
 from rcqa_jax.inference.scorer import Scorer
 from rcqa_jax.model.network import Network, initial_params
 from rcqa_jax.storage.checkpoints import Checkpoints
-from rcqa_jax.storage.run import Run
+from rcqa_jax.storage.run import Run, claimed
 from rcqa_jax.training.devices import Devices, to_host
 from rcqa_jax.training.logs import Logs
-from rcqa_jax.training.optimizer import selection_error
+from rcqa_jax.training.selection import selection_error
 from rcqa_jax.training.setup import Job, check_inputs, prepare
 from rcqa_jax.training.step import Learner, StepMetrics, TrainState
 from rcqa_jax.training.stopping import Stop
@@ -47,7 +47,7 @@ def train(config: Config, run: Run) -> Outcome:
     check_inputs(config, run)
     with contextlib.ExitStack() as stack:
         if devices.is_lead:
-            stack.enter_context(run.locked())
+            stack.enter_context(claimed(run.directory))
         job = prepare(config, run)
         devices.barrier("prepared")
         if devices.is_lead:

@@ -1,14 +1,10 @@
 """The optimiser, its schedule, and the decay of its rate on a plateau."""
 
-from collections.abc import Mapping
-
 import optax
 
 from rcqa_jax.config import OptimizerConfig
 
 DEFAULT_RATES = {"adadelta": 0.5, "adam": 1e-3}
-# How many points of F1 above always abstaining show that a model has learnt to answer.
-CLEAR_MARGIN = 2.0
 
 
 def make_schedule(config: OptimizerConfig, horizon: int) -> optax.Schedule:
@@ -38,15 +34,3 @@ def make_optimizer(config: OptimizerConfig, horizon: int) -> optax.GradientTrans
 def make_plateau(config: OptimizerConfig) -> optax.GradientTransformationExtraArgs:
     """Updated once for each evaluation, with its `selection_error`. The step multiplies its updates by the scale."""
     return optax.contrib.reduce_on_plateau(config.plateau_factor, config.plateau_patience or 2**30, rtol=0, atol=1e-4)
-
-
-def selection_error(scores: Mapping[str, float]) -> float:
-    """What the best checkpoint and the plateau go by; less is better.
-
-    Always abstaining scores 52 F1 on SQuAD 2.0, and a young model's F1 only wanders below that. So F1 counts once it is
-    clearly higher, and until then the NLL does. Any such F1 beats any NLL.
-    """
-    always_abstaining = 100 * scores.get("NoAns_total", 0) / scores["total"]
-    if scores["f1"] > always_abstaining + CLEAR_MARGIN:
-        return 100 - scores["f1"]
-    return 100 + scores.get("nll", 0)

@@ -16,6 +16,7 @@ from rcqa_jax.data.vectors import check_vectors, is_vector_file
 from rcqa_jax.data.vocabulary import Vocabulary
 from rcqa_jax.errors import InputError
 from rcqa_jax.inference.reading import Reading
+from rcqa_jax.storage.load import check_trained, load_trained
 from rcqa_jax.storage.run import Manifest, Run
 
 EXAMPLES_BETWEEN_EVALUATIONS = 50_000
@@ -46,7 +47,13 @@ def check_inputs(config: Config, run: Run) -> None:
     """What can be refused without reading any data."""
     if run.has_checkpoint():
         _check_same_run(_on_resume(config, run), run)
-    elif config.train.init_from is None:
+    elif config.train.init_from:
+        check_trained(config.train.init_from, "train.init_from")
+    elif config.train.require_init:
+        raise InputError(
+            "this config adapts a trained reader; name its run or export with --config.train.init_from=DIR"
+        )
+    else:
         check_vectors(config.data.vectors)
     check_source(config.data.train, "data.train")
     if config.data.eval:
@@ -59,8 +66,6 @@ def prepare(config: Config, run: Run) -> Job:
     if is_resumed:
         config = _on_resume(config, run)
     elif config.train.init_from:
-        from rcqa_jax.storage.load import load_trained
-
         source = load_trained(config.train.init_from)
         config = _with_architecture_of(source.config, config)
 
