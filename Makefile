@@ -1,0 +1,43 @@
+# Each target does its own set-up. Python 3.12 is preferred, because its JAX is markedly faster.
+CANDIDATES := python3.12 $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python) python3.11 python3
+PYTHON ?= $(shell for python in $(CANDIDATES); do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+# uv is several times faster than pip. INSTALL=".venv/bin/pip install" goes through your pip.conf instead.
+INSTALL ?= $(BIN)/uv pip install --quiet --python $(BIN)/python
+WORKERS ?= 2
+
+# Without cached bytecode, every import of TensorFlow takes half a minute.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo test lint bench requirements
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: requirements.txt pyproject.toml
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or 3.12 is needed; name one with PYTHON=" >&2; exit 2; }
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+	$(INSTALL) -r requirements.txt -e ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/python main.py --config=configs/demo.py --workdir=runs/demo > /dev/null
+	$(BIN)/python main.py --mode=eval --workdir=runs/demo
+	$(BIN)/python scripts/show_answers.py runs/demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+bench: install
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+requirements: install
+	$(BIN)/uv pip compile pyproject.toml --extra tf --universal --python-version 3.11 --no-annotate --no-header \
+		--quiet --output-file requirements.txt

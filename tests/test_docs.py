@@ -1,0 +1,70 @@
+"""The manual's examples run as they are written."""
+
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from rcqa_jax import config
+from rcqa_jax.model import attention
+from rcqa_jax.model.network import Network, initial_params
+from rcqa_jax.recipes import load_config
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    """Each fenced block's language, the file that it stands for if any, and its text."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["asking.md", "own-data.md", "api.md"])
+def test_a_pages_examples_run(rcqa, trained, tmp_path, monkeypatch, page):
+    shutil.copytree(trained, tmp_path / "runs" / "demo")
+    monkeypatch.chdir(tmp_path)
+    assert blocks(page)
+    for language, name, text in blocks(page):
+        if name:
+            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).write_text(text, encoding="utf-8")
+        elif language == "python":
+            exec(text, {})
+        else:
+            for line in text.splitlines():
+                result = rcqa(*shlex.split(line.removeprefix("rcqa ")))
+                assert result.status == 0, result.err
+
+
+def test_the_worked_example_adds_a_block_with_one_file(tmp_path, monkeypatch):
+    (source,) = (text for _, name, text in blocks("architecture.md") if name)
+    (tmp_path / "bilinear.py").write_text(source)
+    folders = [*attention.__path__, str(tmp_path)]
+    monkeypatch.setattr(attention, "__path__", folders)
+    monkeypatch.setattr(config, "ATTENTION_FOLDERS", folders)
+    network = Network(load_config("rnet", {"model.attention": "bilinear,self_matching"}).model, 9)
+    params = jax.eval_shape(lambda: initial_params(network, np.zeros(2, np.uint32), 300))
+    del sys.modules["rcqa_jax.model.attention.bilinear"]
+    assert params["bilinear"]["query"]["kernel"].shape == (128, 128)
+
+
+def test_the_manuals_config_file_loads(tmp_path):
+    (source,) = (text for language, _, text in blocks("training.md") if language == "python")
+    (tmp_path / "mine.py").write_text(source)
+    assert load_config(f"{tmp_path / 'mine.py'}:sample").optimizer.schedule == "cosine"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
