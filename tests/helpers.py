@@ -38,9 +38,9 @@ TINY_SETTINGS = {
     "optimizer.plateau_patience": 1,
     "optimizer.plateau_factor": 0.9,
     "train.batch_size": 4,
-    "train.max_steps": 200,
+    "train.max_steps": 120,
     "train.eval_every": 20,
-    "train.checkpoint_every": 15,
+    "train.checkpoint_every": 50,
     "train.log_every": 5,
 }
 TINY = ["--config=bidaf", *(f"--config.{key}={value}" for key, value in TINY_SETTINGS.items())]

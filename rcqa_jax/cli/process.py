@@ -50,6 +50,9 @@ def configure_jax(batch_size: int | None = None, distributed: dict[str, Any] | N
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         jax.config.update("jax_num_cpu_devices", max(n for n in range(1, cores + 1) if (batch_size or n) % n == 0))
     if distributed is not None:
+        # Gloo greets on standard output, which is for results.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
         jax.distributed.initialize(**distributed)
         if jax.process_index():
             logging.getLogger("rcqa_jax").setLevel(logging.WARNING)

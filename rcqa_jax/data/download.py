@@ -47,11 +47,11 @@ def glove_archive() -> Path:
 
 
 def tfds_examples(name: str, split: str) -> list[Example]:
-    """A split through `tfds.data_source`, which needs no TensorFlow."""
+    """A split through `tfds.data_source`, which needs no TensorFlow. Parquet, unlike ArrayRecord, installs on macOS."""
     import requests
     import tensorflow_datasets as tfds
 
-    builder = tfds.builder(name, data_dir=files.cache_directory("tfds"), file_format="array_record")
+    builder = tfds.builder(name, data_dir=files.cache_directory("tfds"), file_format="parquet")
     if not builder.is_prepared():
         try:
             # TFDS retries for minutes, so find out first whether there is a network at all.

@@ -15,7 +15,7 @@ NO_ANSWER = (0, 0)
 DROPPABLE_SHARE = 0.01
 
 # An example, a window's start and stop, and the answer's first and last token, if the window holds it.
-Row = tuple[int, int, int, tuple[int, int] | None]
+Row = tuple[int, Sequence[int], tuple[int, int] | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Rows:
     def of(cls, corpus: Corpus, rows: Sequence[Row]) -> "Rows":
         table = [
             (example, start, stop - start, *((gold[0] - start + 1, gold[1] - start + 1) if gold else NO_ANSWER))
-            for example, start, stop, gold in rows
+            for example, (start, stop), gold in rows
         ]
         columns = np.array(table, np.int32).reshape(-1, 5)
         questions = corpus.question_of[columns[:, 0]]
@@ -70,7 +70,7 @@ def training_rows(corpus: Corpus, config: DataConfig) -> tuple[Rows, collections
             dropped[f"answer over data.max_answer_tokens={config.max_answer_tokens}"] += 1
         elif not is_long[index]:
             extent = corpus.extent(corpus.context_of[index])
-            rows.append((index, extent.start, extent.stop, gold))
+            rows.append((index, (extent.start, extent.stop), gold))
         elif not use_windows:
             dropped[f"context over data.max_context_tokens={limit}"] += 1
         elif windowed := _training_windows(windows, index, gold):
@@ -88,8 +88,8 @@ def _training_windows(windows: Windows, index: int, gold: tuple[int, int] | None
     """The likeliest window with the answer and the likeliest one without, so that abstentions do not swamp answers."""
     ranked = windows.of(index)[np.argsort(-windows.relevance(index), kind="stable")]
     if gold is None:
-        return [(index, *ranked[0], None)]
+        return [(index, ranked[0], None)]
     positives, negatives = ranked[holds(ranked, gold)], ranked[(ranked[:, 1] <= gold[0]) | (gold[1] < ranked[:, 0])]
     if not len(positives):
         return []
-    return [(index, *positives[0], gold), *((index, *window, None) for window in negatives[:1])]
+    return [(index, positives[0], gold), *((index, window, None) for window in negatives[:1])]

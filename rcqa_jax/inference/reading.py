@@ -47,7 +47,7 @@ class Reading:
                     gold_rows.append(len(rows))
                 elif not weight[rank]:
                     continue
-                rows.append((index, *ranked[rank], gold if rank == gold_rank else None))
+                rows.append((index, ranked[rank], gold if rank == gold_rank else None))
                 weights.append(weight[rank])
             bounds.append(len(rows))
         return cls(corpus, Rows.of(corpus, rows), np.array(weights), np.array(bounds), gold_rows)

@@ -15,8 +15,9 @@ from rcqa_jax.config import ModelConfig
 from rcqa_jax.data.collate import collate
 from rcqa_jax.data.plan import FILLER, inference_plan
 from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.inference.decoding import LogProbabilities
 from rcqa_jax.inference.reading import Reading
-from rcqa_jax.model.network import Network, Params, Spans, WordVectors, attention_maps, read
+from rcqa_jax.model.network import Network, Params, WordVectors, attention_maps, read
 
 CPU_ROWS_PER_DEVICE, ACCELERATOR_ROWS_PER_DEVICE = 32, 256
 # Fewer rows than this go to one device.
@@ -29,15 +30,15 @@ class Scorer:
         self._variables = params, (vocabulary.vectors.table, vocabulary.vectors.scales)
         self._placed: dict[Mesh, tuple[Params, WordVectors]] = {}
 
-    def spans(self, reading: Reading, progress: bool = False) -> list[Spans]:
+    def spans(self, reading: Reading, progress: bool = False) -> list[LogProbabilities]:
         """Each row's log-probabilities, without padding."""
         return [spans for _, spans in sorted(dict(self.stream(reading, progress)).items())]
 
-    def stream(self, reading: Reading, progress: bool = False) -> Iterator[tuple[int, Spans]]:
+    def stream(self, reading: Reading, progress: bool = False) -> Iterator[tuple[int, LogProbabilities]]:
         """The same with row numbers, as each batch is done."""
         for row, (start, end) in self._run(read, reading, progress):
             length = reading.rows.context_length[row] + 1
-            yield row, Spans(start[:length], end[:length])
+            yield row, (start[:length], end[:length])
 
     def attention(self, reading: Reading) -> dict[int, dict[str, np.ndarray]]:
         """Each row's attention maps, with padding."""
@@ -58,7 +59,7 @@ class Scorer:
             leaves, structure = jax.tree.flatten(jax.device_get(outputs))
             for slot, row in enumerate(planned.rows.ravel().tolist()):
                 if row != FILLER:
-                    yield row, structure.unflatten([leaf[slot] for leaf in leaves])
+                    yield row, jax.tree.unflatten(structure, [leaf[slot] for leaf in leaves])
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))

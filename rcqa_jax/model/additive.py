@@ -5,6 +5,7 @@ sums are unrolled in small groups, since XLA vectorises a chain of additions far
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +76,7 @@ def _factored_gradients(queries: Queries, keys: Keys, v: Weights, cotangent: Sco
     def one_example(inputs: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         a, b, g = _exponential(inputs[0]), _exponential(inputs[1]), inputs[2].astype(jnp.float32)
 
-        def one_query(key_slopes: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        def one_query(key_slopes: Array, row: Any) -> tuple[Array, Any]:
             a_t, g_t = row
             r = 1 / (1 + a_t * b)
             slope = r * (1 - r)

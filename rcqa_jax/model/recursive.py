@@ -1,7 +1,7 @@
 """Mutually recursive attention: the score reads the RNN's previous state, so attention runs inside the scan."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -115,9 +115,11 @@ def _recur(
 def _recur_forward(reverse: bool, net: Recurrence, memory: Memory, mask: Array, memory_mask: Array) -> tuple:
     sizes = memory.values.shape[1:]
     probes = tuple(jnp.zeros((*mask.T.shape, size), memory.values.dtype) for size in sizes)
-    states, pullback, (queries, weights) = jax.vjp(
-        lambda net, probes: _scan(reverse, net, memory, mask, memory_mask, probes), net, probes, has_aux=True
-    )
+
+    def run(net: Recurrence, probes: tuple[Steps, Steps]) -> Any:
+        return _scan(reverse, net, memory, mask, memory_mask, probes)
+
+    states, pullback, (queries, weights) = jax.vjp(run, net, probes, has_aux=True)
     return (states, weights), (pullback, memory, queries, weights)
 
 

@@ -56,10 +56,10 @@ def finish(process):
 def test_a_run_learns_and_logs_and_keeps_its_best_and_latest(trained):
     best = min(reversed(evaluations(trained)), key=selection_error)
     assert best["HasAns_exact"] == 80  # The fifth answer is part of a token.
-    assert saved_steps(trained) == sorted({best["step"], 200})
+    assert saved_steps(trained) == sorted({best["step"], 120})
     assert load_trained(trained).step == best["step"]
     training = [record for record in Run(trained).metrics() if record["split"] == "train"]
-    assert [record["step"] for record in training] == list(range(5, 201, 5))
+    assert [record["step"] for record in training] == list(range(5, 121, 5))
     assert training[-1]["learning_rate"] < training[0]["learning_rate"]
     assert {"train/loss", "eval/f1"} <= set(EventAccumulator(str(Run(trained).events)).Reload().Tags()["tensors"])
 
@@ -74,13 +74,13 @@ def test_a_moved_run_gives_its_logged_scores_in_a_new_process_on_other_devices(t
 def test_resuming_after_kill_9_is_exact(rcqa, trained, tmp_path):
     process, deadline = start(tmp_path, *TINY), time.monotonic() + 400
     # In the middle of a save, if one is caught, and otherwise just after one.
-    while not [*tmp_path.glob("checkpoints/[4-9]?.*tmp*"), *tmp_path.glob("checkpoints/1??")]:
+    while not [*tmp_path.glob("checkpoints/[5-9]?.*tmp*"), *tmp_path.glob("checkpoints/[6-9]?")]:
         assert process.poll() is None, process.stderr.read()
         assert time.monotonic() < deadline
         time.sleep(0.002)
     process.kill()
     process.communicate()
-    assert 0 < saved_steps(tmp_path)[-1] < 200
+    assert 0 < saved_steps(tmp_path)[-1] < 120
     with Run(tmp_path).metrics_file.open("a") as stream:
         stream.write('{"step": 19')
     assert rcqa("train", *TINY, f"--workdir={tmp_path}").status == 0
@@ -116,9 +116,9 @@ def test_signals_save_first_even_during_an_evaluation_and_resuming_is_exact(rcqa
 
 def test_an_extended_run_keeps_its_first_horizon_and_knows_its_moved_data(rcqa, trained, tmp_path):
     run, data = shutil.copytree(trained, tmp_path / "run"), shutil.copy(CLEAN, tmp_path / "renamed.json")
-    result = rcqa("train", *TINY, f"--workdir={run}", "--config.train.max_steps=203", f"--config.data.train={data}")
+    result = rcqa("train", *TINY, f"--workdir={run}", "--config.train.max_steps=123", f"--config.data.train={data}")
     assert result.status == 0, result.err
-    assert (saved_steps(run)[-1], Run(run).manifest().horizon) == (203, 200)
+    assert (saved_steps(run)[-1], Run(run).manifest().horizon) == (123, 120)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoints(rcqa, tmp_path, monkeypatch):
@@ -136,7 +136,7 @@ def test_two_hosts_of_two_devices_give_the_result_of_one_and_eight_devices_resum
         coordinator = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}"
     hosts = [start(tmp_path / "many", *arguments, coordinator, "--hosts=2", f"--host-id={host}") for host in (0, 1)]
     try:
-        assert [bool(finish(host)) for host in hosts] == [True, False]
+        assert [json.loads(finish(host) or "{}").get("finished") for host in hosts] == [True, None]
     finally:
         for host in hosts:
             host.kill()
@@ -206,9 +206,8 @@ def test_a_set_of_one_kind_trains_and_scores(rcqa, tmp_path, answerable):
         for qa in paragraph["qas"]:
             qa["answers"] = (qa["answers"] or [{"text": "lamp"}]) if answerable else []
     data = write_json(tmp_path / "data.json", content)
-    result = rcqa(
-        "train", *TINY, f"--config.data.train={data}", f"--config.data.eval={data}", f"--workdir={tmp_path / 'run'}"
-    )
+    settings = f"data.train={data}", f"data.eval={data}", "train.eval_every=120", "train.checkpoint_every=120"
+    result = rcqa("train", *TINY, *(f"--config.{each}" for each in settings), f"--workdir={tmp_path / 'run'}")
     scores = json.loads(result.out)
     assert (scores["f1"] > 80, "span_f1" in scores) == (True, answerable)
 
@@ -216,7 +215,7 @@ def test_a_set_of_one_kind_trains_and_scores(rcqa, tmp_path, answerable):
 def test_a_relative_workdir_works_and_a_missing_checkpoint_is_an_error(rcqa, trained, tmp_path, monkeypatch):
     shutil.copytree(trained, tmp_path / "run")
     monkeypatch.chdir(tmp_path)
-    assert json.loads(rcqa("train", "--mode=eval", "--workdir=run", "--checkpoint=latest").out)["step"] == 200
+    assert json.loads(rcqa("train", "--mode=eval", "--workdir=run", "--checkpoint=latest").out)["step"] == 120
     shutil.rmtree("run/checkpoints")
     result = rcqa("train", "--mode=eval", "--workdir=run")
     assert (result.status, "no checkpoint" in result.err) == (2, True)

@@ -38,7 +38,7 @@ def examples_in(node: Any, place: str, inherited: Mapping[str, Any] | None = Non
     record = {**(inherited or {}), **_renamed(node)}
     container = next((name for name in _CONTAINERS if isinstance(record.get(name), list)), None)
     if container:
-        shared = {name: record[name] for name in ("title", "context") if name in record}
+        shared: dict[str, Any] = {name: record[name] for name in ("title", "context") if name in record}
         yield from examples_in(record[container], f"{place}, {container}", shared)
     elif set(record) != {"header"}:  # MRQA's first line
         yield _example(record, place)
