@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from rcqa_jax.errors import InputError
 from rcqa_jax.storage.run import Run
@@ -57,7 +58,7 @@ class Checkpoints:
         return restored.weights, restored.state
 
     def weights(self, step: int) -> Any:
-        here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+        here = NamedSharding(Mesh(np.array(jax.local_devices()[:1]), ("data",)), PartitionSpec())
         restored = self._restore(step, weights=ocp.args.StandardRestore(fallback_sharding=here))
         return jax.tree.map(np.asarray, restored.weights)
 

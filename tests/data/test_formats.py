@@ -117,6 +117,16 @@ def test_missing_ids_are_distinct_and_do_not_depend_on_other_rows(tmp_path):
     assert table(tmp_path, "context,question\nc,d?\n")[0].id == three[2].id
 
 
+def test_a_space_after_each_separator_is_not_part_of_a_cell(tmp_path):
+    (example,) = table(tmp_path, 'id, context, question, answer, start\n1, "a, b", c? , b, NaN\n')
+    assert example[:4] == ("1", "a, b", "c?", (Gold("b", 3),))
+
+
+def test_json_lines_with_carriage_returns_alone(tmp_path):
+    (tmp_path / "data.jsonl").write_text("\r".join(map(json.dumps, huggingface_records())), newline="")
+    assert content(tmp_path / "data.jsonl") == content(CLEAN)
+
+
 def test_rows_with_one_id_give_several_answers(tmp_path):
     (example,) = table(tmp_path, "id,context,question,answer\n1,a b,c?,a\n1,a b,c?,b\n")
     assert example.answers == (Gold("a", 0), Gold("b", 2))

@@ -21,7 +21,7 @@ def read_examples(path: Path, encoding: str = "utf-8") -> list[Example]:
     try:
         if content.startswith(b"PAR1"):
             examples = list(examples_in(_parquet_records(content), "row"))
-        elif suffix in (".csv", ".tsv", ".tab", ".txt") and not content.lstrip().startswith((b"{", b"[")):
+        elif suffix in (".csv", ".tsv") or (suffix == ".txt" and not content.lstrip().startswith((b"{", b"["))):
             examples = list(table_examples(decode(content, encoding)))
         else:
             examples = list(_json_examples(content))
@@ -68,7 +68,7 @@ def json_documents(content: bytes) -> Iterator[tuple[int, Any]]:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _json_error(error, error.lineno) from None
-        for number, line in enumerate(error.doc.split("\n"), 1):
+        for number, line in enumerate(io.StringIO(error.doc, newline=None), 1):
             try:
                 if line.strip():
                     yield number, json.loads(line)

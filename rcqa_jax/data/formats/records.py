@@ -126,4 +126,4 @@ def _text(value: Any) -> str:
 
 
 def _offset(value: Any) -> int | None:
-    return None if value is None or str(value).strip() == "" else int(float(value))
+    return None if str(value).strip().lower() in ("", "none", "nan") else int(float(value))

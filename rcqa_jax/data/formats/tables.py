@@ -25,6 +25,7 @@ def table_examples(text: str) -> Iterator[Example]:
     for line, record in table_rows(text, required=("context", "question")):
         if not record["context"].strip():
             raise InputError(f"line {line}: the context is empty; repeat it in each row that asks about it")
+        record["question"] = record["question"].strip()
         for name in ("answers", "answer_start"):
             if name in record:
                 record[name] = _cell_value(record[name], record["context"])
@@ -41,23 +42,26 @@ def table_examples(text: str) -> Iterator[Example]:
 def table_rows(text: str, required: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     """The rows under the header that names the required columns, each with its line number."""
     delimiter, header = _find_header(text, required)
-    names = [field_name(cell) for cell in header]
+    names = [field_name(cell[:40]) for cell in header]
     for name in (*required, "id", "answers"):
         if names.count(name) > 1:
             clashing = [cell for cell in header if field_name(cell) == name]
             raise InputError(f"the columns {' and '.join(clashing)} both hold the {name}; rename or remove one")
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    # Only the header can tell a space after the separator from one that begins a context.
+    is_spaced = all(cell.startswith(" ") for cell in header[1:])
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     line, started = 1, False
     try:
         for row in reader:
-            if started and row != header and any(cell.strip() for cell in row):
+            is_header = [field_name(cell[:40]) for cell in row] == names
+            if started and not is_header and any(cell.strip() for cell in row):
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise InputError(
                         f"line {line} has {len(row)} cells under a header of {len(header)}; put quotes around any "
                         f"cell that holds {delimiter!r}"
                     )
                 yield line, dict(itertools.zip_longest(names, row[: len(names)], fillvalue=""))
-            line, started = reader.line_num + 1, started or row == header
+            line, started = reader.line_num + 1, started or is_header
     except csv.Error as error:
         raise InputError(
             f"line {line}: a quoted cell is not closed properly ({error}). The file may be cut off; inside quotes, "
