@@ -16,6 +16,6 @@ def get_config(argument: str = "") -> ConfigDict:
     config.model.match_features = True
     config.optimizer.name = "adam"
     config.optimizer.learning_rate = 0.004
-    config.train.epochs = 20
+    config.train.epochs = 14
     config.train.eval_every = 40
     return config
