@@ -1,0 +1,148 @@
+"""Times rcqa_jax against PyTorch on this machine. docs/performance.md gives the method."""
+
+import argparse
+import contextlib
+import json
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flops import matmul_rate, rnet_step_flops
+from ours import Ours
+from tabulate import tabulate
+from twin_client import TwinClient, torch_python
+from workload import Workload
+
+from rcqa_jax import InputError
+from rcqa_jax.cli import options
+from rcqa_jax.cli.process import configure_jax, configure_logging
+from rcqa_jax.recipes import load_config
+from rcqa_jax.training.devices import Devices
+
+MODELS = ("rnet", "bidaf_char")
+TOLERANCE = 1e-4
+# Each ratio is the first side's seconds for one example over the second's.
+RATIOS = {
+    "rnet_train": ("twin rnet train", "our rnet train"),
+    "rnet_train_random": ("twin rnet train, random batch", "our rnet train"),
+    "rnet_infer": ("twin rnet infer", "our rnet infer"),
+    "bidaf_train": ("twin bidaf train", "our bidaf train"),
+    "rnet_over_bidaf": ("our rnet train", "our bidaf train"),
+    "matmul_share": ("rnet at the matmul rate", "our rnet train"),
+    "ask_latency": ("distilbert ask", "our rnet ask"),
+}
+
+
+def checked_difference(model: str, ours: Ours, twin: TwinClient, path: str) -> float:
+    theirs = np.array(twin("logits", model, path))
+    with jax.default_matmul_precision("highest") if jax.default_backend() != "cpu" else contextlib.nullcontext():
+        mine = np.stack(ours.logits(0), axis=1)[..., : theirs.shape[-1]]
+    difference = float(np.abs(mine - theirs).max())
+    if not difference <= TOLERANCE:
+        sys.exit(f"The twin of {model} differs from ours by {difference:.1e}, so nothing was timed.")
+    return difference
+
+
+def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
+    configs = {model: load_config(model) for model in MODELS}
+    devices = Devices(configs["rnet"].train)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    torch_version = twin("start", "cuda" if jax.default_backend() == "gpu" else "cpu", cores)
+    workload = Workload(configs["rnet"], data, devices.count)
+    whole = [workload.for_one_device(planned.rows) for planned in workload.bucketed]
+    paths, random_path = (
+        list(map(twin.batch_file, whole)),
+        twin.batch_file(workload.for_one_device(workload.random_rows)),
+    )
+    rnet, bidaf = (Ours(configs[model], workload, devices) for model in MODELS)
+    differences = {}
+    for model, ours in zip(MODELS, (rnet, bidaf), strict=True):
+        twin.load(model, ours.params, workload.vocabulary.vectors)
+        differences[model] = checked_difference(model, ours, twin, paths[0])
+
+    flops = sum(rnet_step_flops(rnet.params, batch, workload.vocabulary.vectors.table.shape[1]) for batch in whole)
+    size, questions = len(workload.random_rows), len(workload.pairs)
+    # In the order that they run, each with how many examples it gets through.
+    tasks: dict[str, tuple[Callable[[], float], int]] = {
+        "twin rnet train": (lambda: twin("train", "rnet", paths), size * len(paths)),
+        "our rnet train": (rnet.train, size * len(paths)),
+        "rnet at the matmul rate": (lambda: flops / matmul_rate(), size * len(paths)),
+        "our bidaf train": (bidaf.train, size * len(paths)),
+        "twin bidaf train": (lambda: twin("train", "bidaf_char", paths), size * len(paths)),
+        "our rnet infer": (rnet.infer, size * len(paths)),
+        "twin rnet infer": (lambda: twin("infer", "rnet", paths), size * len(paths)),
+        "our rnet ask": (rnet.ask, questions),
+        "distilbert ask": (lambda: twin("ask", workload.pairs), questions),
+        "twin rnet train, random batch": (lambda: twin("train", "rnet", [random_path]), size),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in tasks}
+    for number in range(rounds + 1):
+        print(f"round {number} of {rounds}" if number else "compiling and warming up", file=sys.stderr)
+        for name, (task, examples) in tasks.items():
+            seconds[name].append(task() / examples)
+
+    warm = {name: np.array(times[1:]) for name, times in seconds.items()}
+    ratios = {key: (warm[over] / warm[under]).tolist() for key, (over, under) in RATIOS.items()}
+    return {
+        "ratios": {key: statistics.median(values) for key, values in ratios.items()},
+        "spread": {key: [min(values), max(values)] for key, values in ratios.items()},
+        "examples_per_second": {name: float(1 / np.median(times)) for name, times in warm.items()},
+        "compile_seconds": {
+            name: float(seconds[name][0] - np.median(warm[name])) * tasks[name][1]
+            for name in tasks
+            if name.startswith("our")
+        },
+        "largest_logit_difference": differences,
+        "setup": {
+            "data": Path(data).name if data else "synthetic",
+            "padded_lengths": [planned.shape.context for planned in workload.bucketed],
+            "random_batch_length": int(workload.rows.context_length[workload.random_rows].max()) + 1,
+            "rounds": rounds,
+            "devices": str(devices),
+            "python": platform.python_version(),
+            "jax": jax.__version__,
+            "torch": torch_version,
+        },
+    }
+
+
+def tables(result: dict[str, Any]) -> str:
+    ratios = [(key, value, *result["spread"][key]) for key, value in result["ratios"].items()]
+    rates = [(name, rate, result["compile_seconds"].get(name)) for name, rate in result["examples_per_second"].items()]
+    return "\n\n".join(
+        [
+            tabulate(ratios, ["ratio", "median", "least", "most"], floatfmt=".2f"),
+            tabulate(rates, ["", "examples a second", "seconds to compile"], floatfmt=".1f"),
+            "; ".join(f"{key} {value}" for key, value in result["setup"].items()),
+        ]
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--data", metavar="FILE", help="a dataset (default: random text with SQuAD's lengths)")
+    parser.add_argument("--rounds", type=options.count, default=3, help="timed rounds, after one to warm up")
+    parser.add_argument("--torch-python", metavar="PYTHON", help="an interpreter that has PyTorch and transformers")
+    arguments = parser.parse_args(argv)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # On a GPU, the twin needs room too.
+    configure_logging()
+    configure_jax(load_config("rnet").train.batch_size)
+    with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.closing(TwinClient(arguments.torch_python or torch_python(), Path(scratch))) as twin:
+            try:
+                result = compare(twin, arguments.data, arguments.rounds)
+            except InputError as error:
+                parser.error(str(error))
+        print(json.dumps(result, indent=2) if arguments.json else tables(result))
+
+
+if __name__ == "__main__":
+    main()

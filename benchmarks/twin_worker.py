@@ -1,0 +1,133 @@
+"""The PyTorch side of the benchmark. It runs in its own environment, and answers one JSON request for each line."""
+
+import ctypes
+import json
+import platform
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from twin_models import Twin
+
+MEMORY_CAP_BYTES = 12 * 2**30
+# The most elements of R-Net's batch x n x n x 2H tensor in one micro-batch. On a CPU that is 0.5 GB.
+ATTENTION_ELEMENTS = {"cpu": 2**27, "cuda": 2**31}
+DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
+
+
+def tensors(path: str) -> dict[str, Tensor]:
+    with np.load(path) as stored:
+        return {name: torch.as_tensor(array) for name, array in stored.items()}
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.twins: dict[str, tuple[Twin, torch.optim.Optimizer, list[Tensor]]] = {}
+        self.device = "cpu"
+
+    def start(self, device: str, threads: int) -> str:
+        self.device = device
+        torch.set_default_device(device)
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(True)
+        torch.backends.cudnn.allow_tf32 = False
+        if device == "cpu":
+            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
+        if platform.libc_ver()[0] == "glibc":  # The allocator keeps freed memory here too.
+            ctypes.CDLL(None).mallopt(-4, 0)
+            ctypes.CDLL(None).mallopt(-1, 2**31 - 1)
+        return torch.__version__
+
+    def load(self, model: str, path: str) -> None:
+        flat, weights = tensors(path), dict[str, Any]()
+        vectors = flat.pop("vectors")
+        for key, value in flat.items():
+            *parents, name = key.split(".")
+            node = weights
+            for parent in parents:
+                node = node.setdefault(parent, {})
+            node[name] = value
+        twin = Twin(weights, vectors)
+        trained = [weight for weight in twin.parameters() if weight.requires_grad]
+        self.twins[model] = (
+            twin,
+            torch.optim.Adadelta(trained, 0.3, 0.95),
+            [weight.detach().clone() for weight in trained],
+        )
+
+    @torch.inference_mode()
+    def logits(self, model: str, path: str) -> list[Any]:
+        twin = self.twins[model][0].eval()
+        return [row for part in self._micro_batches(twin, tensors(path)) for row in twin(part).tolist()]
+
+    @torch.inference_mode()
+    def infer(self, model: str, paths: list[str]) -> float:
+        twin = self.twins[model][0].eval()
+        return self._timed(lambda batch: [twin(part) for part in self._micro_batches(twin, batch)], paths)
+
+    def train(self, model: str, paths: list[str]) -> float:
+        twin, optimizer, averaged = self.twins[model]
+        weights = optimizer.param_groups[0]["params"]
+
+        def step(batch: Mapping[str, Tensor]) -> None:
+            optimizer.zero_grad()
+            for part in self._micro_batches(twin.train(), batch):
+                (-twin(part).gather(2, part["span"].long()[..., None]).sum() / len(batch["span"])).backward()
+            torch.nn.utils.clip_grad_norm_(weights, 5.0)
+            optimizer.step()
+            with torch.no_grad():
+                torch._foreach_lerp_(averaged, weights, 0.001)
+
+        return self._timed(step, paths)
+
+    @torch.inference_mode()
+    def ask(self, pairs: list[tuple[str, str]]) -> float:
+        """The seconds that DistilBERT takes to tokenise, read and decode each pair in turn."""
+        if not hasattr(self, "distilbert"):
+            import transformers
+
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
+            self.distilbert = transformers.AutoModelForQuestionAnswering.from_pretrained(DISTILBERT).to(self.device)
+        began, answers = time.perf_counter(), []
+        for question, context in pairs:
+            encoded = self.tokenizer(
+                question, context, truncation=True, return_offsets_mapping=True, return_tensors="pt"
+            )
+            output = self.distilbert(encoded["input_ids"].to(self.device))
+            scores = (output.start_logits.T.exp() * output.end_logits.exp()).triu().tril(14)
+            first, last = divmod(int(scores.argmax()), len(scores))
+            answers.append(context[encoded["offset_mapping"][0, first, 0] : encoded["offset_mapping"][0, last, 1]])
+        return time.perf_counter() - began
+
+    def _micro_batches(self, twin: Twin, batch: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
+        rows, time = batch["context"].shape
+        count = 1 if twin.is_bidaf else -(-rows * time * time * 128 // ATTENTION_ELEMENTS[self.device])
+        for chosen in torch.arange(rows).chunk(count):
+            part = {
+                name: batch[name][chosen]
+                for name in ("context", "context_length", "question", "question_length", "span")
+            }
+            used, tokens = torch.cat([part["context"], part["question"]], 1).unique(return_inverse=True)
+            words = {name: batch[name][used] for name in ("vector", "characters")}
+            yield {**part, **words, "context": tokens[:, :time], "question": tokens[:, time:]}
+
+    def _timed(self, work: Callable[[Mapping[str, Tensor]], object], paths: list[str]) -> float:
+        batches = list(map(tensors, paths))
+        began = time.perf_counter()
+        for batch in batches:
+            work(batch)
+        if self.device == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    worker, replies, sys.stdout = Worker(), sys.stdout, sys.stderr
+    for line in sys.stdin:
+        method, arguments = json.loads(line)
+        print(json.dumps(getattr(worker, method)(*arguments)), file=replies, flush=True)

@@ -1,0 +1,65 @@
+"""The batches and the questions that both sides are timed on."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from rcqa_jax.batch import Batch
+from rcqa_jax.config import Config
+from rcqa_jax.data.collate import collate
+from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.data.examples import Example
+from rcqa_jax.data.plan import FILLER, Planned, Shape, TrainingPlan, distinct_words
+from rcqa_jax.data.rows import training_rows
+from rcqa_jax.data.sources import load_corpus
+from rcqa_jax.data.vectors import load_vectors
+from rcqa_jax.data.vocabulary import Vocabulary
+
+# The batches at these quantiles of an epoch's padded lengths stand for its thirds.
+QUANTILES = (1 / 6, 1 / 2, 5 / 6)
+QUESTIONS = 20
+
+
+def synthetic_corpus(contexts: int = 2000, questions_each: int = 10) -> Corpus:
+    """Random text with the lengths of SQuAD's training set, and about its share of repeated words."""
+    random, words = np.random.default_rng(0), load_vectors("builtin", [], 0).words[1:]
+    frequencies = np.cumsum(1 / np.arange(2, len(words) + 2) ** 1.1)
+
+    def text(median: float, spread: float, most: int) -> str:
+        length = int(np.clip(random.lognormal(np.log(median), spread), 3, most))
+        return " ".join(words[rank] for rank in frequencies.searchsorted(random.random(length) * frequencies[-1]))
+
+    passages = [text(128, 0.4, 390) for _ in range(contexts)]
+    return Corpus.from_examples([Example("", passage, text(11, 0.3, 45), ()) for passage in passages * questions_each])
+
+
+class Workload:
+    def __init__(self, config: Config, data: str | None, devices: int, quantiles: Sequence[float] = QUANTILES) -> None:
+        config = dataclasses.replace(config, data=dataclasses.replace(config.data, vectors="builtin"))
+        self.corpus = load_corpus(data, "train", config.data) if data else synthetic_corpus()
+        self.vocabulary = Vocabulary.build(self.corpus, config)
+        self.rows, _ = training_rows(self.corpus, config.data)
+        self._words, size = self.vocabulary.describe(self.corpus.words), config.train.batch_size
+
+        plan = TrainingPlan(self.rows, size, config.train.buckets, config.seed, devices)
+        full = [step for step in plan.between(0, plan.steps_per_epoch) if FILLER not in step.rows]
+        if not full:
+            raise SystemExit(f"{data} has fewer than {size} questions to train on")
+        full.sort(key=lambda step: step.shape)
+        self.bucketed = [full[int(quantile * len(full))] for quantile in quantiles]
+
+        random = np.random.default_rng(0)
+        drawn = [random.choice(len(self.rows), size, replace=False) for _ in range(101)]
+        # Of many random batches, the one whose longest context is the median.
+        self.random_rows = sorted(drawn, key=lambda rows: self.rows.context_length[rows].max())[50]
+        asked = (self.corpus.examples[index] for index in self.rows.example[drawn[0][:QUESTIONS]])
+        self.pairs = [(example.question, example.context) for example in asked]
+
+    def ours(self, planned: Planned) -> Batch:
+        return collate(self.rows, self._words, planned)
+
+    def for_one_device(self, rows: np.ndarray) -> Batch:
+        rows = rows.reshape(1, -1)
+        lengths = self.rows.context_length[rows].max() + 1, self.rows.question_length[rows].max()
+        return self.ours(Planned(rows, Shape(*lengths, distinct_words(self.rows, rows))))
