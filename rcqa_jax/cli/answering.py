@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import logging
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rcqa_jax import metrics
@@ -63,7 +62,7 @@ def predict_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         required=True,
-        type=Path,
+        type=options.path,
         metavar="FILE",
         help=".json {id: text}, .csv Id,Predicted or .jsonl whole answers",
     )
@@ -72,7 +71,7 @@ def predict_arguments(parser: argparse.ArgumentParser) -> None:
 def predict(arguments: argparse.Namespace) -> None:
     """Write an answer for every question of a dataset."""
     check_destination(arguments.out)
-    if arguments.out.exists() and Path(arguments.data).exists() and arguments.out.samefile(arguments.data):
+    if arguments.out.exists() and (data := options.path(arguments.data)).exists() and arguments.out.samefile(data):
         raise InputError(f"--out={arguments.out} would overwrite the data; choose another file")
     models, corpus = _load_with_data(arguments)
     answers = models.answer(corpus, threshold=arguments.threshold, progress=True)

@@ -1,7 +1,7 @@
-"""Commands about data alone. None imports JAX."""
+"""Commands about data alone."""
 
 import argparse
-from pathlib import Path
+import dataclasses
 
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
@@ -25,14 +25,14 @@ def convert(arguments: argparse.Namespace) -> None:
 
 def score_arguments(parser: argparse.ArgumentParser) -> None:
     data_arguments(parser)
-    parser.add_argument("predictions", metavar="PREDICTIONS", type=Path, help="a .json, .csv or .jsonl file")
+    parser.add_argument("predictions", metavar="PREDICTIONS", type=options.path, help="a .json, .csv or .jsonl file")
 
 
 def score(arguments: argparse.Namespace) -> None:
     """Score a file of predictions as SQuAD's official script does."""
     examples = load_examples(arguments.data, encoding=arguments.encoding)
     require_labels(examples, arguments.data)
-    predictions = read_predictions(arguments.predictions, arguments.encoding)
+    predictions = read_predictions(arguments.predictions)
     if missing := [example.id for example in examples if example.id not in predictions]:
         raise InputError(
             f"{arguments.predictions} has no prediction for {len(missing)} of the {len(examples)} questions of "
@@ -43,7 +43,9 @@ def score(arguments: argparse.Namespace) -> None:
 
 def prepare_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
-    parser.add_argument("--out", type=Path, metavar="DIR", help="also write train.npz and eval.npz, to copy elsewhere")
+    parser.add_argument(
+        "--out", type=options.path, metavar="DIR", help="also write train.npz and eval.npz, to copy elsewhere"
+    )
 
 
 def prepare(arguments: argparse.Namespace) -> None:
@@ -52,13 +54,22 @@ def prepare(arguments: argparse.Namespace) -> None:
     from rcqa_jax.data.rows import training_rows
     from rcqa_jax.data.vectors import check_vectors, load_vectors
     from rcqa_jax.recipes import load_config
+    from rcqa_jax.storage.load import load_trained
 
-    config = load_config(arguments.config, arguments.overrides).data
-    check_vectors(config.vectors)
+    whole = load_config(arguments.config, arguments.overrides)
+    config, source = whole.data, None
+    if whole.train.init_from:  # It brings its own language and vectors.
+        source = load_trained(whole.train.init_from)
+        config = dataclasses.replace(config, language=source.config.data.language)
+    else:
+        check_vectors(config.vectors)
     training, evaluation = load_splits(config)
     splits = {"train": training, "eval": evaluation}
     rows, dropped = training_rows(training, config)
-    print(describe(splits, load_vectors(config.vectors, training.words, config.frequent_words)))
+    vectors = (
+        source.vocabulary.vectors if source else load_vectors(config.vectors, training.words, config.frequent_words)
+    )
+    print(describe(splits, vectors))
     print(f"\n{describe_rows(len(rows), len(training), dropped)}")
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any
 
 
@@ -43,6 +44,11 @@ def add_models(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="abstain where no_answer_probability is above P; 1 always answers",
     )
+
+
+def path(text: str) -> Path:
+    """A shell leaves the ~ of `--out=~/x` alone."""
+    return Path(text).expanduser()
 
 
 def probability(text: str) -> float:

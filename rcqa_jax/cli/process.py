@@ -10,6 +10,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from rcqa_jax import files
+from rcqa_jax.errors import InputError
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
@@ -53,7 +54,12 @@ def configure_jax(batch_size: int | None = None, distributed: dict[str, Any] | N
         # Gloo greets on standard output, which is for results.
         sys.stdout = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)
-        jax.distributed.initialize(**distributed)
+        try:
+            jax.distributed.initialize(**distributed)
+        except (ValueError, RuntimeError) as error:
+            raise InputError(
+                f"could not join the other hosts ({error}); name them with --coordinator, --hosts and --host-id"
+            ) from None
         if jax.process_index():
             logging.getLogger("rcqa_jax").setLevel(logging.WARNING)
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def train_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser, required=False)
-    parser.add_argument("--workdir", type=Path, metavar="DIR", help="the run directory (default: runs/CONFIG)")
+    parser.add_argument("--workdir", type=options.path, metavar="DIR", help="the run directory (default: runs/CONFIG)")
     parser.add_argument(
         "--mode", choices=["train", "eval"], default="train", help="eval restores the run and scores it"
     )
@@ -111,7 +111,7 @@ def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
 
 def export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="DIR", help="a run directory")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
+    parser.add_argument("--out", required=True, type=options.path, metavar="DIR", help="a new folder")
     options.add_checkpoint(parser)
 
 
@@ -129,7 +129,9 @@ def export(arguments: argparse.Namespace) -> None:
 
 def report_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="DIR", help="run directories or exported readers")
-    parser.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE", help="default: report.html")
+    parser.add_argument(
+        "--out", type=options.path, default=Path("report.html"), metavar="FILE", help="default: report.html"
+    )
     parser.add_argument(
         "--data", metavar="DATA", help="the questions to answer (default: the first run's evaluation set)"
     )

@@ -1,6 +1,7 @@
 """The sweep command. Each trial is a process of its own, so that one that crashes takes nothing with it."""
 
 import argparse
+import hashlib
 import json
 import logging
 import math
@@ -13,8 +14,9 @@ from pathlib import Path
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
 from rcqa_jax.cli.runs import run_name
-from rcqa_jax.data.sources import check_source
+from rcqa_jax.data.sources import check_source, is_named
 from rcqa_jax.errors import InputError
+from rcqa_jax.recipes import load_config
 from rcqa_jax.storage.run import claimed
 from rcqa_jax.training.stopping import Stop
 from rcqa_jax.training.sweep import RECORD, Range, Settings, Sweep, Trial, grid, random_search
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
     parser.add_argument(
-        "--workdir", type=Path, metavar="DIR", help="holds a run for each trial (default: runs/CONFIG-sweep)"
+        "--workdir", type=options.path, metavar="DIR", help="holds a run for each trial (default: runs/CONFIG-sweep)"
     )
     parser.add_argument(
         "--values", action="append", nargs="+", default=[], metavar=("KEY", "VALUE"), help="values to try"
@@ -70,9 +72,13 @@ def sweep(arguments: argparse.Namespace) -> int:
             ]
             if refusal:
                 trial.status = f"failed: {refusal}"
-            elif (trial.status, trial.command) != ("finished", command) and not stop.signal:
+            elif not stop.signal and (trial.status, trial.inputs) != (
+                "finished",
+                inputs := _inputs(arguments.config, overrides),
+            ):
                 log.info("%s of %d: %s", trial.name, len(planned), " ".join(map("=".join, trial.settings.items())))
                 _run_trial(trial, command, directory, stop)
+                trial.inputs = inputs
             record.save()
     print(_table(record.ranked()))
     if stop.signal:
@@ -104,8 +110,6 @@ def _range(key: str, ends: Sequence[str], is_logarithmic: bool) -> Range:
 
 
 def _refusal(arguments: argparse.Namespace, settings: Settings) -> str:
-    from rcqa_jax.recipes import load_config
-
     try:
         data = load_config(arguments.config, {**arguments.overrides, **settings}).data
         check_source(data.train, "data.train")
@@ -113,6 +117,15 @@ def _refusal(arguments: argparse.Namespace, settings: Settings) -> str:
     except InputError as error:
         return str(error)
     return ""
+
+
+def _inputs(spec: str, overrides: Settings) -> str:
+    config = load_config(spec, overrides)
+    digest = hashlib.sha256(ascii(config).encode())
+    for source in (config.data.train, config.data.eval):
+        if source and not is_named(source):
+            digest.update(options.path(source).read_bytes())
+    return digest.hexdigest()[:24]
 
 
 def _run_trial(trial: Trial, command: list[str], directory: Path, stop: Stop) -> None:
@@ -126,7 +139,7 @@ def _run_trial(trial: Trial, command: list[str], directory: Path, stop: Stop) ->
                 if stop.signal:
                     process.terminate()  # It saves first.
     result = json.loads(output or "{}")
-    trial.command, trial.scores = command, result if "f1" in result else {}
+    trial.scores = result if "f1" in result else {}
     if result or stop.signal:
         trial.status = "finished" if result.get("finished") else "stopped"
     else:

@@ -18,8 +18,8 @@ TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
 log = logging.getLogger(__name__)
 
 
-class BinaryFileError(InputError):
-    pass
+class NotTextError(InputError):
+    """A file that is binary, or is not in the expected encoding."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,14 +47,16 @@ class Documents:
             try:
                 with file.open("rb") as stream:
                     texts[str(file)] = document_text(stream.read(MAX_BYTES + 1), str(file), encoding)
-            except BinaryFileError:
+            except NotTextError:
                 if file in named:
                     raise
         skipped = [str(file) for file in listed if str(file) not in texts]
         if skipped:
-            log.warning("Skipped %d files that are not text or Markdown (%s).", len(skipped), first_few(skipped))
+            log.warning(
+                "Skipped %d files that are not text or Markdown in %s (%s).", len(skipped), encoding, first_few(skipped)
+            )
         if not texts:
-            raise InputError(f"{first_few(map(str, named))} holds no text file ({', '.join(TEXT_SUFFIXES)})")
+            raise InputError(f"{first_few(map(str, named))} holds no {encoding} text file ({', '.join(TEXT_SUFFIXES)})")
         starts = [0]
         for text in texts.values():
             starts.append(starts[-1] + len(text) + len(DOCUMENT_BREAK))
@@ -76,14 +78,14 @@ def document_text(content: bytes, name: str, encoding: str) -> str:
         raise too_long(name)
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff")) or "16" in encoding or "32" in encoding
     if content.startswith(b"%PDF") or (b"\0" in content[:8192] and not is_wide):
-        raise BinaryFileError(
+        raise NotTextError(
             f"{name} is a binary file, not text. Convert it first: `pdftotext FILE.pdf` for a PDF, or "
             "`pandoc FILE.docx -t plain -o FILE.txt` for a word processor's file"
         )
     try:
         return decode(content, encoding)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise NotTextError(f"{name}: {error}") from None
 
 
 def too_long(name: str) -> InputError:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rcqa_jax import files
-from rcqa_jax.data.formats import decode, json_documents, read_bytes
+from rcqa_jax.data.formats import json_documents, read_bytes
 from rcqa_jax.data.formats.tables import table_rows
 from rcqa_jax.errors import InputError
 
@@ -39,19 +39,21 @@ def write_predictions(path: Path, answers: Mapping[str, Mapping[str, Any]]) -> N
             csv.writer(stream).writerows([("Id", "Predicted"), *rows])
 
 
-def read_predictions(path: Path, encoding: str = "utf-8") -> dict[str, str]:
+def read_predictions(path: Path) -> dict[str, str]:
     if not path.is_file():
         raise InputError(f"there is no predictions file {path}; `rcqa predict` writes one")
     content, suffix = read_bytes(path)
     predictions: dict[str, str] = {}
     try:
         for name, text in (
-            _table_pairs(decode(content, encoding)) if suffix in (".csv", ".tsv") else _json_pairs(content)
+            _table_pairs(content.decode("utf-8-sig")) if suffix in (".csv", ".tsv") else _json_pairs(content)
         ):
             if not isinstance(text, str):
                 raise InputError(f'the prediction for {name!r} must be text, "" for no answer, not {text!r:.40}')
             if predictions.setdefault(name, text) != text:
                 raise InputError(f"{name!r} has two different predictions; keep one")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text, as predictions always are; save it as CSV UTF-8") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return predictions

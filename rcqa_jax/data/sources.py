@@ -82,22 +82,27 @@ def load_splits(config: DataConfig) -> tuple[Corpus, Corpus]:
 
 
 def hold_out(corpus: Corpus, config: DataConfig) -> tuple[Corpus, Corpus]:
-    """Splits by title, or by context where there are too few titles, so that no context is on both sides."""
+    """Splits by title, or by context where titles are too coarse, so that no context is on both sides."""
     title_of: dict[str, str] = {}
     for example in corpus.examples:
         title_of.setdefault(example.context, example.title or example.context)
-    by_title = len(set(title_of.values())) > 1
-    documents = [title_of[example.context] if by_title else example.context for example in corpus.examples]
-    ranked = sorted(set(documents), key=lambda document: hashlib.sha256(ascii(document).encode()).digest())
-    if len(ranked) < 2:
+    is_held = _held([title_of[example.context] for example in corpus.examples], config.holdout)
+    if not 0 < is_held.mean() <= 2 * config.holdout:
+        is_held = _held([example.context for example in corpus.examples], config.holdout)
+    if not is_held.any():
         raise InputError(f"{config.train} has only one context, so none can be held out; set data.eval to another file")
-    held = set(ranked[: min(max(round(config.holdout * len(ranked)), 1), len(ranked) - 1)])
-    is_held = np.array([document in held for document in documents])
-    log.info("No data.eval: holding out %d of %d documents (%d questions).", len(held), len(ranked), is_held.sum())
+    log.info("No data.eval: holding out the documents of %d of the %d questions.", is_held.sum(), len(corpus))
     return (
         corpus.subset(np.flatnonzero(~is_held), f"{corpus.fingerprint}-without-{config.holdout}"),
         corpus.subset(np.flatnonzero(is_held), f"{corpus.fingerprint}-held-{config.holdout}"),
     )
+
+
+def _held(documents: list[str], share: float) -> np.ndarray:
+    """Which questions belong to the held-out share of the documents. At least one document is kept."""
+    ranked = sorted(set(documents), key=lambda document: hashlib.sha256(ascii(document).encode()).digest())
+    held = set(ranked[: min(max(round(share * len(ranked)), 1), len(ranked) - 1)])
+    return np.array([document in held for document in documents])
 
 
 def _labelled(source: str, split: Split, config: DataConfig) -> Corpus:

@@ -68,6 +68,9 @@ class Windows:
             return set((self._corpus.offsets[extent].searchsorted(ends) + extent.start).tolist()) - {extent.start}
 
         documents = tokens_after(_DOCUMENT_BREAK)
+        if not documents and extent.stop - extent.start <= self._size:
+            yield extent.start, extent.stop  # as training reads it
+            return
         start = stop = extent.start
         for next_stop in sorted(tokens_after(_BLANK_LINE) | documents | {extent.stop}):
             is_heading = stop - start <= joined // 8  # It stays with its paragraph, however long that is.

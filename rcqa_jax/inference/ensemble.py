@@ -1,6 +1,7 @@
 """One trained model or several, answering the questions of a corpus together."""
 
 import dataclasses
+import logging
 import os
 from collections.abc import Iterator, Sequence
 
@@ -18,6 +19,8 @@ from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.trained import Trained
 
 Outputs = Sequence[Sequence[LogProbabilities]]
+
+log = logging.getLogger(__name__)
 
 
 def member_verdicts(
@@ -52,7 +55,11 @@ class Ensemble:
     ) -> "Ensemble":
         if not directories:
             raise InputError("no model was given: name a run directory or an exported reader (--model DIR)")
-        return cls([load_trained(directory, checkpoint) for directory in directories], rule)
+        members = [load_trained(directory, checkpoint) for directory in directories]
+        for directory, member in zip(directories, members, strict=True):
+            if not member.evaluation:
+                log.warning("%s was saved between evaluations, so its probabilities are not calibrated.", directory)
+        return cls(members, rule)
 
     def answer(
         self, corpus: Corpus, top_k: int = 1, threshold: float | None = None, progress: bool = False

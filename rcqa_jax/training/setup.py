@@ -123,6 +123,11 @@ def _with_architecture_of(source: Config, config: Config) -> Config:
 def _check_same_run(config: Config, run: Run) -> None:
     stored = run.manifest().config
     old, new = ({**settings.flatten(each), **_names(each)} for each in (stored, config))
+    # A namesake is another file, unless the first is gone from its place.
+    there, here = (settings.flatten(each) for each in (stored, _with_absolute_paths(config)))
+    for key in _names(stored):
+        if there[key] and Path(there[key]).is_absolute() and Path(there[key]).exists():
+            old[key], new[key] = there[key], here[key]
     fixed = [key for key in old if key not in (*MAY_CHANGE_ON_RESUME, "data.train", "data.eval")]
     _refuse(run, [f"{key} is {old[key]} there and {new[key]} here" for key in fixed if old[key] != new[key]])
 
@@ -136,7 +141,7 @@ def _refuse(run: Run, differences: list[str]) -> None:
 
 
 def _names(config: Config) -> dict[str, str | None]:
-    """The vectors and the starting point are copied into the run, so it is enough that they keep their names."""
+    """The vectors and the starting point are copied into the run, so they may move if they keep their names."""
     values = settings.flatten(_with_absolute_paths(config))
     return {key: values[key] and Path(values[key]).name for key in ("data.vectors", "train.init_from")}
 

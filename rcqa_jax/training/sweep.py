@@ -64,8 +64,8 @@ def random_search(space: Mapping[str, Sequence[str] | Range], trials: int, seed:
 class Trial:
     name: str
     settings: Settings
-    # The whole command that ended so, which tells whether the result still stands.
-    command: list[str] = dataclasses.field(default_factory=list)
+    # A digest of the config and the data that it ended with, which tells whether the result still stands.
+    inputs: str = ""
     status: str = "waiting"  # or finished, stopped, or "failed: " and why
     scores: dict[str, Any] = dataclasses.field(default_factory=dict)
 

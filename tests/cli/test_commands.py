@@ -60,6 +60,12 @@ def test_predict_takes_unlabelled_data_and_never_overwrites_it(rcqa, trained, tm
     assert (list(record), record["text"]) == (["id", *FIELDS], "07:15")
 
 
+def test_a_tilde_after_an_equals_sign_is_the_home_folder(rcqa, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert rcqa("export", trained, "--out=~/reader").status == 0
+    assert (tmp_path / "reader" / "reader.json").exists()
+
+
 def test_ask_reads_standard_input_and_prints_json(rcqa, trained, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FERRY.context.encode())))
     answer = json.loads(rcqa("ask", FERRY.question, "--model", trained, "--json").out)

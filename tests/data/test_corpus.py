@@ -125,6 +125,16 @@ def test_holding_out_splits_by_document(titled):
     assert spelled(held) == spelled(Corpus.from_examples(held.examples))
 
 
+def test_one_large_title_is_not_held_out_whole():
+    for large, small in (("Manual", "FAQ"), ("FAQ", "Manual")):
+        examples = [Example(str(i), f"text {i}", "Why?", (), small if i < 2 else large) for i in range(40)]
+        assert len(hold_out(Corpus.from_examples(examples), DataConfig())[1]) <= 4
+
+
+def test_a_context_that_fits_is_one_window_as_in_training():
+    assert Windows(one("a " * 150 + "\n\n" + "b " * 150), 400, 250).of(0).tolist() == [[0, 300]]
+
+
 @given(texts, st.integers(1, 12), st.integers(1, 12))
 def test_windows_cover_every_token_and_are_never_too_long(context, size, stride):
     corpus = one(context)
@@ -140,7 +150,7 @@ def test_windows_follow_paragraphs_keep_headings_and_never_cross_documents():
 
 def test_rare_words_of_the_question_pick_the_window():
     paragraphs = ["the river " * 60, "the river " * 58 + "has Otters swimming", "the river " * 60]
-    relevance = Windows(one("\n\n".join(paragraphs), question="Where is the river otter?"), 400, 250).relevance(0)
+    relevance = Windows(one("\n\n".join(paragraphs), question="Where is the river otter?"), 200, 100).relevance(0)
     assert relevance[1] > relevance[0] == relevance[2]
 
 

@@ -127,6 +127,22 @@ def test_json_lines_with_carriage_returns_alone(tmp_path):
     assert content(tmp_path / "data.jsonl") == content(CLEAN)
 
 
+def test_numpy_lists_without_commas(tmp_path):
+    (example,) = table(tmp_path, "context,question,answers.text,answers.answer_start\n1 2 b,c?,['1 2' 'b'],[0 4]\n")
+    assert example.answers == (Gold("1 2", 0), Gold("b", 4))
+
+
+def test_a_data_frames_nan_is_no_answer(tmp_path):
+    path = write_json(tmp_path / "data.json", [{"context": "finance", "question": "?", "answer": float("nan")}])
+    assert read_examples(path)[0].answers == ()
+
+
+def test_the_encoding_of_the_data_does_not_garble_predictions(rcqa, tmp_path):
+    (tmp_path / "data.csv").write_bytes("id,context,question,answer\n1,A café,What?,café\n".encode("cp1252"))
+    write_predictions(tmp_path / "p.csv", {"1": {"text": "café"}})
+    assert json.loads(rcqa("score", tmp_path / "data.csv", tmp_path / "p.csv", "--encoding=cp1252").out)["exact"] == 100
+
+
 def test_rows_with_one_id_give_several_answers(tmp_path):
     (example,) = table(tmp_path, "id,context,question,answer\n1,a b,c?,a\n1,a b,c?,b\n")
     assert example.answers == (Gold("a", 0), Gold("b", 2))

@@ -66,6 +66,7 @@ def test_files_and_folders_give_the_file_and_the_line(reader, rcqa, trained, tmp
     (tmp_path / "notes" / "Ferry.MD").write_bytes(("\r\n" + FERRY).encode("utf-8-sig"))
     (tmp_path / "scan.pdf").write_bytes(b"%PDF-1.7")
     (tmp_path / "odd.txt").write_bytes(b"\x00\x01")
+    (tmp_path / "old.txt").write_bytes("café".encode("cp1252"))
     answer = reader.ask(QUESTION, tmp_path)
     assert (answer.text, answer.start, answer.file, answer.line) == (
         "07:15",
@@ -76,7 +77,7 @@ def test_files_and_folders_give_the_file_and_the_line(reader, rcqa, trained, tmp
 
     shown = rcqa("ask", QUESTION, "--file", tmp_path, "--model", trained)
     assert shown.out.splitlines()[1] == f"  {answer.file}:2: The ferry 🚢 leaves Pier 4 at [[07:15]]."
-    assert "Skipped 2 files" in shown.err
+    assert "Skipped 3 files" in shown.err
     refused = rcqa("ask", QUESTION, "--file", tmp_path / "scan.pdf", "--model", trained)
     assert (refused.status, "pdftotext" in refused.err) == (2, True)
 
@@ -136,6 +137,9 @@ def test_fine_tuning_on_a_table_exports_a_reader_that_outlives_its_run(rcqa, tra
     assert "fixes the architecture" in rcqa(*arguments, "--config.model.hidden_size=9").err
     assert rcqa(*arguments, "--config.train.max_steps=100").status == 0
     assert load_trained(tmp_path / "run").config.model.hidden_size == 8
+    namesake = shutil.copytree(tmp_path / "start", tmp_path / "other" / "start")
+    assert "train.init_from is" in rcqa(*arguments, f"--config.train.init_from={namesake}").err
+    assert rcqa("prepare", *arguments[1:-1]).status == 0  # with the reader's own vectors, not the default download
     shutil.rmtree(tmp_path / "start")
     assert json.loads(rcqa(*arguments, "--config.train.max_steps=100").out)["finished"]
 

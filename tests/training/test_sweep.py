@@ -39,6 +39,8 @@ def test_a_sweep_goes_on_after_failures_ranks_its_trials_and_resumes(rcqa, tmp_p
     monkeypatch.setattr(command, "_run_trial", lambda trial, *_: started.append(trial.name))
     assert rows[0].split() == rcqa(*arguments, "5").out.splitlines()[2].split()
     assert started == ["trial-001", "trial-004"]
+    rcqa(*arguments, "5", "--config.seed=1")
+    assert "trial-003" in started
     assert "holds a sweep with other trials" in rcqa(*arguments[:-1], "7").err
 
 

@@ -16,6 +16,8 @@ from rcqa_jax.errors import InputError
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_ROWS = 30
 
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+)(\s+(?=['"\d]))?""")
+
 csv.field_size_limit(2**31 - 1)  # A context is one cell, and may be a whole document.
 
 
@@ -97,6 +99,8 @@ def _cell_value(cell: str, context: str) -> Any:
     if not cell.startswith(("[", "{")) or (cell in context and cell != "[]"):
         return cell
     without_numpy = re.sub(r"array\((\[.*?\]),?\s*(?:dtype=[^)]+)?\)", r"\1", cell, flags=re.DOTALL)
+    # NumPy prints a list with no commas between its items.
+    without_numpy = _ITEM.sub(lambda item: item[1] + "," * bool(item[2]), without_numpy)
     for parse, source in ((json.loads, cell), (ast.literal_eval, without_numpy)):
         try:
             return parse(source)
