@@ -49,6 +49,10 @@ class DataConfig:
     max_answer_tokens: Count = 30
     # What training does with a longer context. `auto` drops, as the papers do, unless that loses 1% of the questions.
     long_contexts: Literal["auto", "drop", "window"] = "auto"
+    # The share of answerable questions that also train as unanswerable, against a context without their answer.
+    negatives: Fraction = 0.0
+    # The share of training questions that are lower-cased and lose their question mark.
+    casual_questions: Fraction = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +65,8 @@ class ModelConfig:
     # The type of activations. Parameters, softmaxes and the loss are always float32.
     dtype: Literal["float32", "bfloat16"] = "float32"
 
+    # When set, word vectors are first projected to this size, which makes all that reads them cheaper.
+    vector_projection: Count | None = None
     # How a word is read from its characters, the size of the result, and the width of the CNN.
     characters: Literal["none", "cnn", "lstm", "gru"] = "none"
     character_size: Count = 64
@@ -88,6 +94,10 @@ class ModelConfig:
     # How `gated` and `self_matching` score a pair of tokens, and in how many dimensions (None is 2H).
     attention_score: Literal["additive", "dot"] = "additive"
     attention_size: Count | None = None
+    # Whether their gate also reads the product of a token and what it attends to.
+    attention_product: bool = False
+    # Whether they add their input to their output.
+    attention_residual: bool = False
     # Whether a token and what it attends to are projected to 2H before their gate, as Hatch does.
     gate_projection: bool = False
     # Whether `gated` ends in one forward RNN of size 2H, as Hatch's does, and not in a bidirectional one.
@@ -104,6 +114,8 @@ class ModelConfig:
     # A separate classifier for "no answer" in place of the null token's span, and the weight of its loss.
     answerability_head: bool = False
     answerability_weight: Positive = 1.0
+    # Whether that classifier also checks the question's words around the likely answer, and weighs the spans' logits.
+    verifier: bool = False
 
     def __post_init__(self) -> None:
         blocks = self.attention + self.parallel_attention
@@ -123,6 +135,16 @@ class ModelConfig:
                 not recursive or self.sequence_layer != "qanet",
                 f"model.recursive_{block} needs a recurrent state, which model.sequence_layer=qanet does not have",
             )
+            _require(
+                not (recursive and self.attention_product),
+                f"model.attention_product is not available with model.recursive_{block}; switch one of them off",
+            )
+        for series in (self.attention, self.parallel_attention):
+            _require(
+                not self.attention_residual or "bidaf" not in series[:-1],
+                "model.attention_residual needs inputs of size 2H, and bidaf gives 8H; put bidaf last or in parallel",
+            )
+        _require(not self.verifier or self.answerability_head, "model.verifier needs model.answerability_head")
         _require(
             self.output != "hatch" or (len(self.attention) >= 2 and not self.parallel_attention),
             "model.output=hatch reads the last two blocks of one series; it needs two in model.attention and none in "

@@ -50,6 +50,7 @@ def prepare_arguments(parser: argparse.ArgumentParser) -> None:
 
 def prepare(arguments: argparse.Namespace) -> None:
     """Tokenise and cache a config's data, and describe it."""
+    from rcqa_jax.data.augment import augmented
     from rcqa_jax.data.describe import describe, describe_rows
     from rcqa_jax.data.rows import training_rows
     from rcqa_jax.data.vectors import check_vectors, load_vectors
@@ -65,7 +66,7 @@ def prepare(arguments: argparse.Namespace) -> None:
         check_vectors(config.vectors)
     training, evaluation = load_splits(config)
     splits = {"train": training, "eval": evaluation}
-    rows, dropped = training_rows(training, config)
+    rows, dropped = training_rows(augmented(training, config, whole.seed), config)
     vectors = (
         source.vocabulary.vectors if source else load_vectors(config.vectors, training.words, config.frequent_words)
     )

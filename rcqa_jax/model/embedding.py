@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from rcqa_jax.batch import Batch, Words
 from rcqa_jax.model.characters import Characters
@@ -12,11 +12,15 @@ from rcqa_jax.model.recurrent import Parts, sigmoid
 Tokens = Int[Array, "batch time"]
 
 
+def same_form(forms: Int[Array, " words"], tokens: Tokens, other: Tokens) -> Bool[Array, "batch time other"]:
+    forms = jnp.asarray(forms)
+    return forms[tokens][:, :, None] == forms[other][:, None]
+
+
 def match_flags(words: Words, tokens: Tokens, other: Tokens, other_mask: Mask) -> Features:
     """Whether each token occurs in the other text as written, lower-cased, and by lemma."""
-    forms = jnp.arange(len(words.lower)), jnp.asarray(words.lower), jnp.asarray(words.lemma)
-    flags = [((form[tokens][:, :, None] == form[other][:, None]) & other_mask[:, None]).any(-1) for form in forms]
-    return jnp.stack(flags, axis=-1)
+    forms = jnp.arange(len(words.lower)), words.lower, words.lemma
+    return jnp.stack([(same_form(form, tokens, other) & other_mask[:, None]).any(-1) for form in forms], axis=-1)
 
 
 class Alignment(nn.Module):
@@ -53,6 +57,8 @@ class Embedding(Layer):
             jnp.arange(text.shape[1]) < length[:, None]
             for text, length in zip(tokens, (batch.context_length, batch.question_length), strict=True)
         ]
+        if config.vector_projection:
+            word_vectors = dense(config.vector_projection, "vector_projection", use_bias=False)(word_vectors)
         vectors = [self.dropout(word_vectors[text]) for text in tokens]
         # Each entry is one feature, as a pair: the context's and the question's.
         features = [vectors]

@@ -18,6 +18,10 @@ class Matching(Layer):
 
     @nn.compact
     def __call__(self, context: Text, memory: Text) -> Features:
+        matched = self._match(context, memory)
+        return context.features + matched if self.config.attention_residual else matched
+
+    def _match(self, context: Text, memory: Text) -> Features:
         if self.recursive:
             passes = [
                 RecursivePass(self.config, size, reverse, name=name)(context, memory)
@@ -25,7 +29,8 @@ class Matching(Layer):
             ]
             return self.dropout(jnp.concatenate(passes, axis=-1))
 
-        x = jnp.concatenate([context.features, self._attend(context, memory)], axis=-1)
+        u, c = context.features, self._attend(context, memory)
+        x = jnp.concatenate([u, c, u * c] if self.config.attention_product else [u, c], axis=-1)
         if self.config.gate_projection:
             x = dense(self.width, "projection", use_bias=False)(x)
         x *= sigmoid(dense(x.shape[-1], "gate", use_bias=False)(x))

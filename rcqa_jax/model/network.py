@@ -13,10 +13,11 @@ from jaxtyping import Array, Float
 
 from rcqa_jax.batch import WORD_CHARACTERS, Batch, Tensor, Words
 from rcqa_jax.config import ModelConfig
-from rcqa_jax.model.embedding import Embedding
+from rcqa_jax.model.embedding import Embedding, same_form
 from rcqa_jax.model.encoder import Encoder
-from rcqa_jax.model.layer import Dropout, Features, Text, masked_log_softmax
+from rcqa_jax.model.layer import MASKED, Dropout, Features, Text, masked_log_softmax
 from rcqa_jax.model.output import Answerability, LinearOutput, Logits, Pointer
+from rcqa_jax.model.verifier import Verifier
 
 Params = Any
 # Frozen word vectors: a table of any type and one scale for each row.
@@ -66,10 +67,19 @@ class Network(nn.Module):
         if not config.answerability_head:
             return Spans(masked_log_softmax(start, mask), masked_log_softmax(end, mask))
         is_null = jnp.arange(mask.shape[1]) == 0
-        start, end = (masked_log_softmax(logits, mask & ~is_null) for logits in (start, end))
+        logits = jnp.where(mask & ~is_null, jnp.stack([start, end]).astype(jnp.float32), MASKED)
+        start, end = nn.log_softmax(logits)
         # Pooling must not see padding even where a context is empty and so has no token to point at.
-        pointers = (jnp.where(mask, logits, -jnp.inf) for logits in (start, end))
-        no_answer = Answerability(config, dropout, name="answerability")(Text(last, mask), question, *pointers)[:, None]
+        pointers = jnp.exp(jnp.stack([start, end])) * (mask & ~is_null)
+        head = functools.partial(Answerability(config, dropout, name="answerability"), Text(last, mask), question)
+        if config.verifier:
+            same_lemma = same_form(batch.words.lemma, batch.question, batch.context)
+            checked = Verifier(config, dropout, name="verifier")(context, question, same_lemma, pointers.mean(axis=0))
+            # Set against the spans' own logits, an unanswerable question teaches that its likeliest span is wrong.
+            strength = jnp.where(mask[:, 1], nn.logsumexp(logits, axis=-1).mean(axis=0), 0)
+            no_answer = (head(*pointers, checked) - strength)[:, None]
+        else:
+            no_answer = head(*pointers)[:, None]
         # Half of the head's log-probability goes to each end, so that these spans read like any other model's.
         absent, present = nn.log_sigmoid(no_answer) / 2, nn.log_sigmoid(-no_answer) / 2
         return Spans(jnp.where(is_null, absent, start + present), jnp.where(is_null, absent, end + present))

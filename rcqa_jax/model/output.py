@@ -60,15 +60,18 @@ class Pointer(Layer):
 
 
 class Answerability(Layer):
-    """The logit of "no answer", from the question, the whole context, and the likely start and end."""
+    """The logit of "no answer", from the question, the whole context, the likely start and end, and any `more`."""
 
     @nn.compact
-    def __call__(self, context: Text, question: Text, start: Logits, end: Logits) -> Float[Array, " batch"]:
+    def __call__(
+        self, context: Text, question: Text, start: Logits, end: Logits, *more: Vectors
+    ) -> Float[Array, " batch"]:
         evidence = [
             Summary(self.width, name="question")(question),
             Summary(self.width, name="context")(context),
-            pool(jnp.exp(start), context.features),
-            pool(jnp.exp(end), context.features),
+            pool(start, context.features),
+            pool(end, context.features),
+            *more,
         ]
         hidden = nn.relu(dense(self.width, "hidden")(jnp.concatenate(evidence, axis=-1)))
         return dense(1, "logit")(hidden)[:, 0].astype(jnp.float32)

@@ -9,6 +9,7 @@ from typing import Any
 from rcqa_jax import settings
 from rcqa_jax.batch import Words
 from rcqa_jax.config import Config
+from rcqa_jax.data.augment import augmented
 from rcqa_jax.data.describe import describe_rows
 from rcqa_jax.data.rows import Rows, training_rows
 from rcqa_jax.data.sources import check_source, is_named, load_splits
@@ -76,8 +77,9 @@ def prepare(config: Config, run: Run) -> Job:
             run,
             [f"{key} has other content" for key, old in run.manifest().identities.items() if identities[key] != old],
         )
+    questions, training = len(training), augmented(training, config.data, config.seed)
     rows, dropped = training_rows(training, config.data)
-    summary = describe_rows(len(rows), len(training), dropped)
+    summary = describe_rows(len(rows), questions, dropped)
     if not len(rows):
         raise InputError(f"{config.data.train} leaves nothing to train on. {summary}")
     log.info("%s", summary)

@@ -99,7 +99,8 @@ def highway(p, x):
 def embedding(config, p, vocabulary, words, other_words):
     def vectors(text):
         rows = [vocabulary.vectors.row(word) for word in text]
-        return vocabulary.vectors.table[rows].astype(float) * vocabulary.vectors.scales[rows, None]
+        x = vocabulary.vectors.table[rows].astype(float) * vocabulary.vectors.scales[rows, None]
+        return dense(p["vector_projection"], x) if config.vector_projection else x
 
     parts = [vectors(words)]
     if config.characters != "none":
@@ -124,8 +125,8 @@ def attend(p, query, memory):
     return softmax(scores) @ memory
 
 
-def gated(token, pooled, gate, projection):
-    x = np.hstack([token, pooled])
+def gated(token, pooled, gate, projection, product=False):
+    x = np.hstack([token, pooled, token * pooled if product else []])
     x = x if projection is None else x @ projection
     return sigmoid(x @ gate) * x
 
@@ -139,11 +140,15 @@ def matching(config, p, context, memory):
 
         return unroll(p["cell"], tokens, make_input)
 
+    residual = context if config.attention_residual else 0
     if "forward" in p:
-        return both_ways(p, context, recursive_pass)
+        return residual + both_ways(p, context, recursive_pass)
     projection = p["projection"]["kernel"] if config.gate_projection else None
-    inputs = [gated(u, attend(p, dense(p["query"], u), memory), p["gate"]["kernel"], projection) for u in context]
-    return encoder(config, p["encoder"], np.array(inputs))
+    inputs = [
+        gated(u, attend(p, dense(p["query"], u), memory), p["gate"]["kernel"], projection, config.attention_product)
+        for u in context
+    ]
+    return residual + encoder(config, p["encoder"], np.array(inputs))
 
 
 def bidaf(p, u, q):
@@ -178,6 +183,18 @@ def pointer(p, context, question):
     return start, point(cell(p["cell"], (state, None), softmax(start) @ context)[0])
 
 
+def verifier(config, p, u, q, same_lemma, answer):
+    places = np.arange(len(u))
+    near = np.array([[answer @ np.exp(-abs(places - t) / reach) for t in places] for reach in (4, 12, 36)])
+    rows = []
+    for q_j, same in zip(q, same_lemma, strict=True):
+        occurs = (near * same).max(axis=1)
+        similarity = u @ (q_j + dense(p["query"], q_j)) / np.sqrt(len(q_j))
+        found = softmax(similarity + p["same_lemma"] * same + np.log(near[1] + 0.01)) @ u
+        rows.append(np.hstack([relu(dense(p["compare"], np.hstack([q_j, found, q_j * found, occurs]))), occurs]))
+    return encoder(config, p["encoder"], np.array(rows)).max(axis=0)
+
+
 def network(config, p, vocabulary, context_words, question_words):
     """The probability of each span, with "no answer" at (0, 0)."""
     texts = ["", *context_words], question_words
@@ -204,9 +221,14 @@ def network(config, p, vocabulary, context_words, question_words):
     if not config.answerability_head:
         return np.outer(softmax(start), softmax(end))
 
-    p, start, end = p["answerability"], softmax(start[1:]), softmax(end[1:])
-    evidence = np.hstack([summary(p["question"], q), summary(p["context"], last), start @ last[1:], end @ last[1:]])
-    (no_answer,) = sigmoid(dense(p["logit"], relu(dense(p["hidden"], evidence))))
+    strength = np.log(np.exp(start[1:]).sum() * np.exp(end[1:]).sum()) / 2 if config.verifier else 0
+    head, start, end = p["answerability"], softmax(start[1:]), softmax(end[1:])
+    evidence = [summary(head["question"], q), summary(head["context"], last), start @ last[1:], end @ last[1:]]
+    if config.verifier:
+        lemmas = [np.array([vocabulary.lemmas.get(word.lower(), word.lower()) for word in text]) for text in texts]
+        same_lemma = lemmas[1][:, None] == lemmas[0]
+        evidence.append(verifier(config, p["verifier"], u, q, same_lemma, np.append(0, start + end) / 2))
+    (no_answer,) = sigmoid(dense(head["logit"], relu(dense(head["hidden"], np.hstack(evidence)))) - strength)
     spans = np.pad((1 - no_answer) * np.outer(start, end), (1, 0))
     spans[0, 0] = no_answer
     return spans

@@ -20,6 +20,7 @@ SYSTEMS = [
     ("rnet_improved", {"model.answerability_head": True, "model.attention_score": "dot"}),
     ("qanet", {"model.highway_layers": 1}),
     ("friends", {}),
+    ("recommended", {"model.vector_projection": 5}),
     ("friends:recursive", {"model.characters": "lstm"}),
 ]
 
