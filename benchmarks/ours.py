@@ -37,7 +37,7 @@ class Ours:
         self._reader = Reader(Ensemble([Trained(config, vocabulary, self.params, 0, {})]))
 
     def logits(self, index: int) -> Spans:
-        return on_devices(read, self._network, self._mesh, self._state.params, self._vectors, self._batches[index])
+        return on_devices(read, self._network, self._mesh)(self._state.params, self._vectors, self._batches[index])
 
     def train(self) -> float:
         return timed(lambda batch: self._step(self._state, self._vectors, batch), self._batches)

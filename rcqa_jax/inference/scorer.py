@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from tqdm.auto import tqdm
 
-from rcqa_jax.batch import Batch
+from rcqa_jax.compiler import tuned_jit
 from rcqa_jax.config import ModelConfig
 from rcqa_jax.data.collate import collate
 from rcqa_jax.data.plan import FILLER, inference_plan
@@ -53,8 +53,8 @@ class Scorer:
         plan = inference_plan(reading.rows, per_device * len(devices), len(devices))
         words = self._vocabulary.describe(reading.corpus.words)
         for planned in tqdm(plan, "reading", unit=" batches", delay=2, leave=False, disable=None) if progress else plan:
-            outputs = on_devices(
-                function, self._network, mesh, *self._placed[mesh], collate(reading.rows, words, planned)
+            outputs = on_devices(function, self._network, mesh)(
+                *self._placed[mesh], collate(reading.rows, words, planned)
             )
             leaves, structure = jax.tree.flatten(jax.device_get(outputs))
             for slot, row in enumerate(planned.rows.ravel().tolist()):
@@ -62,10 +62,8 @@ class Scorer:
                     yield row, jax.tree.unflatten(structure, [leaf[slot] for leaf in leaves])
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def on_devices(
-    function: Callable[..., Any], network: Network, mesh: Mesh, params: Params, vectors: WordVectors, batch: Batch
-) -> Any:
-    on_device = functools.partial(function, network)
-    sharded = jax.shard_map(on_device, mesh=mesh, in_specs=(P(), P(), P("data")), out_specs=P("data"), check_vma=False)
-    return sharded(params, vectors, batch)
+@functools.cache
+def on_devices(function: Callable[..., Any], network: Network, mesh: Mesh) -> Any:
+    """`function(network, params, vectors, batch)`, compiled, with the batch split over the mesh."""
+    on_device, specs = functools.partial(function, network), (P(), P(), P("data"))
+    return tuned_jit(jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=P("data"), check_vma=False))

@@ -11,6 +11,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from rcqa_jax.batch import Batch
+from rcqa_jax.compiler import tuned_jit
 from rcqa_jax.config import TrainConfig
 from rcqa_jax.errors import InputError
 from rcqa_jax.model.network import WordVectors
@@ -80,4 +81,4 @@ def _compiled(learner: Learner, parallelism: str, mesh: Mesh) -> Step:
 def sharded_step(learner: Learner, mesh: Mesh | AbstractMesh) -> Any:
     # Without the check of varying axes, autodiff adds no sum of its own to the step's psum.
     specs = P(), P(), P(DATA_AXIS)
-    return jax.jit(jax.shard_map(learner.step, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False))
+    return tuned_jit(jax.shard_map(learner.step, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False))
