@@ -41,6 +41,7 @@ def get_config(argument: str = "") -> ConfigDict:
     config.optimizer.learning_rate = 0.002
     config.optimizer.schedule = "cosine"
     config.decode.abstain = "fitted"
+    config.decode.min_answerable_f1 = 60.0
     if argument != "sample":
         config.optimizer.warmup_steps = 200
         config.train.batch_size = 32

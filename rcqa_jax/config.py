@@ -15,6 +15,7 @@ Natural = Annotated[int, Bound(lambda value: 0 <= value < 2**32, "between 0 and 
 Positive = Annotated[float, Bound(lambda value: value > 0, "above 0")]
 Fraction = Annotated[float, Bound(lambda value: 0 <= value < 1, "at least 0 and below 1")]
 Share = Annotated[float, Bound(lambda value: 0 < value < 1, "above 0 and below 1")]
+Percent = Annotated[float, Bound(lambda value: 0 <= value <= 100, "between 0 and 100")]
 
 
 def attention_blocks() -> list[str]:
@@ -204,6 +205,8 @@ class DecodeConfig:
     # `paper` abstains when the null span is likelier than the best one. `fitted` abstains above the threshold on
     # `no_answer_probability` that gave the best F1 when the checkpoint was evaluated.
     abstain: Literal["paper", "fitted"] = "paper"
+    # The best F1 often comes from declining most questions. The fitted threshold keeps this F1 on the answerable ones.
+    min_answerable_f1: Percent = 0.0
     # A longer paragraph is read in windows of this many tokens, which start `window_stride` apart.
     window_tokens: Count = 400
     window_stride: Count = 250

@@ -1,6 +1,7 @@
 """Turns a model's raw probabilities into ones that come true as often as they say."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -14,6 +15,16 @@ _CLIP = 1e-9
 Weights = tuple[float, ...]
 
 
+class Outcomes(NamedTuple):
+    """For each question: the raw probabilities of the null span and the best span, and what that span would earn."""
+
+    null: np.ndarray
+    best: np.ndarray
+    unanswerable: np.ndarray
+    exact: np.ndarray
+    f1: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class Calibration:
     """Two logistic regressions on the log-odds of the null span and of the best span. The defaults change nothing."""
@@ -23,14 +34,13 @@ class Calibration:
     threshold: float | None = None  # on the first, where abstaining gave the best F1
 
     @classmethod
-    def fit(
-        cls, null: np.ndarray, best: np.ndarray, unanswerable: np.ndarray, exact: np.ndarray, f1: np.ndarray
-    ) -> "Calibration":
-        """`exact` and `f1` are what each question's best span would earn."""
+    def fit(cls, outcomes: Outcomes, min_answerable_f1: float = 0.0) -> "Calibration":
+        null, best, unanswerable, exact, f1 = outcomes
         features = _features(null, best)
         no_answer, score = _regress(features, unanswerable, cls.no_answer), _regress(features, exact, cls.score)
-        threshold = best_threshold(expit(features @ no_answer), f1 - unanswerable) if _is_enough(unanswerable) else None
-        return cls(no_answer, score, threshold)
+        if not _is_enough(unanswerable):
+            return cls(no_answer, score)
+        return cls(no_answer, score, best_threshold(expit(features @ no_answer), unanswerable, f1, min_answerable_f1))
 
     def __call__(self, raw: Candidates) -> Candidates:
         """The other spans keep their ratio to the best one."""
@@ -41,10 +51,15 @@ class Calibration:
         return dataclasses.replace(raw, no_answer=float(expit(features @ self.no_answer)), scores=scores)
 
 
-def best_threshold(no_answer: np.ndarray, gains: np.ndarray) -> float:
-    """The threshold at or below which answering gains the most over abstaining, midway between two questions."""
+def best_threshold(no_answer: np.ndarray, unanswerable: np.ndarray, f1: np.ndarray, min_answerable_f1: float) -> float:
+    """The threshold with the best F1 of those that keep `min_answerable_f1`, or that come closest to it.
+
+    It lies midway between two questions.
+    """
     values, groups = np.unique(no_answer, return_inverse=True)
-    answered = int(np.append(0, np.bincount(groups, gains).cumsum()).argmax())
+    earned, lost = (np.append(0, np.bincount(groups, each).cumsum()) for each in (f1, unanswerable))
+    needed = min(min_answerable_f1 / 100 * (1 - unanswerable).sum(), earned[-1])
+    answered = int(np.where(earned >= needed, earned - lost, -np.inf).argmax())
     edges = np.concatenate([[0], values, [1]])
     return float(edges[answered : answered + 2].mean())
 

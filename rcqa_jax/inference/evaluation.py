@@ -1,14 +1,14 @@
 """Scores over every question of a labelled corpus."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from rcqa_jax import metrics
 from rcqa_jax.data.corpus import Corpus
 from rcqa_jax.inference.answers import best_span_text
-from rcqa_jax.inference.calibration import Calibration, calibration_error
-from rcqa_jax.inference.decoding import Candidates, LogProbabilities
+from rcqa_jax.inference.calibration import Outcomes, calibration_error
+from rcqa_jax.inference.decoding import LogProbabilities, candidates
 from rcqa_jax.inference.reading import Reading
 from rcqa_jax.inference.verdicts import Verdict
 
@@ -33,16 +33,17 @@ def evaluate(
     return {**scores, "calibration_error": calibration_error(np.array(no_answer), _unanswerable(corpus))}
 
 
-def fit_calibration(corpus: Corpus, raw_candidates: Callable[[int], Candidates]) -> Calibration:
-    table = []
+def raw_outcomes(reading: Reading, outputs: Sequence[LogProbabilities], max_tokens: int) -> Outcomes:
+    """What a calibration is fitted to."""
+    corpus, table = reading.corpus, []
     for index, example in enumerate(corpus.examples):
-        raw = raw_candidates(index)
+        raw = candidates(reading, outputs, index, max_tokens)
         text = best_span_text(corpus, index, Verdict(raw, False, None))
         table.append(
             (raw.no_answer, raw.best_score, *(metrics.exact_and_f1(example, text) if example.answers else (0, 0)))
         )
     null, best, exact, f1 = np.array(table).T
-    return Calibration.fit(null, best, _unanswerable(corpus), exact, f1)
+    return Outcomes(null, best, _unanswerable(corpus), exact, f1)
 
 
 def _unanswerable(corpus: Corpus) -> np.ndarray:

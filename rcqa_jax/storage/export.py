@@ -37,7 +37,7 @@ def export(trained: Trained, directory: Path) -> None:
         (folder / WEIGHTS).write_bytes(safetensors.numpy.save({k: np.ascontiguousarray(w) for k, w in weights.items()}))
         manifest = {
             "format": FORMAT,
-            "config": dataclasses.asdict(_without_folders(trained.config)),
+            "config": dataclasses.asdict(without_folders(trained.config)),
             "step": trained.step,
             "evaluation": trained.evaluation,
             "sha256": {path.name: _digest(path) for path in sorted(folder.iterdir())},
@@ -68,7 +68,7 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _without_folders(config: Config) -> Config:
+def without_folders(config: Config) -> Config:
     """An export is for sharing, so it names its sources without saying where they lie."""
     values = settings.flatten(config)
     paths = {key: values[key] for key in ("data.train", "data.eval", "data.vectors", "train.init_from") if values[key]}

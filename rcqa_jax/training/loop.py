@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import time
 from typing import Any, NamedTuple
@@ -15,9 +14,9 @@ from rcqa_jax.config import Config
 from rcqa_jax.data.pipeline import training_batches
 from rcqa_jax.data.plan import TrainingPlan
 from rcqa_jax.errors import DivergedError
-from rcqa_jax.inference.decoding import candidates
+from rcqa_jax.inference.calibration import Calibration
 from rcqa_jax.inference.ensemble import member_verdicts
-from rcqa_jax.inference.evaluation import evaluate, fit_calibration
+from rcqa_jax.inference.evaluation import evaluate, raw_outcomes
 from rcqa_jax.inference.scorer import Scorer
 from rcqa_jax.model.network import Network, initial_params
 from rcqa_jax.storage.checkpoints import Checkpoints
@@ -158,8 +157,8 @@ class Loop:
         outputs = [spans[row] for row in range(len(spans))]
         if not np.isfinite([start[0] + end[0] for start, end in outputs]).all():
             raise self._diverged(step, "evaluation")
-        raw = functools.partial(candidates, reading, outputs, max_tokens=decode.max_answer_tokens)
-        calibration = fit_calibration(reading.corpus, raw)
+        outcomes = raw_outcomes(reading, outputs, decode.max_answer_tokens)
+        calibration = Calibration.fit(outcomes, decode.min_answerable_f1)
         scores = evaluate(reading, member_verdicts(reading, outputs, decode, calibration), [outputs])
         self.logs.evaluated(step, scores)
 

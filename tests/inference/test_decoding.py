@@ -11,7 +11,7 @@ from rcqa_jax.data.corpus import Corpus
 from rcqa_jax.data.examples import Example, Gold
 from rcqa_jax.inference import verdicts
 from rcqa_jax.inference.answers import top_answers
-from rcqa_jax.inference.calibration import Calibration, best_threshold, calibration_error
+from rcqa_jax.inference.calibration import Calibration, Outcomes, best_threshold, calibration_error
 from rcqa_jax.inference.decoding import candidates
 from rcqa_jax.inference.evaluation import evaluate
 from rcqa_jax.inference.reading import Reading
@@ -104,7 +104,7 @@ def test_calibration_mends_an_overconfident_model_and_fits_a_real_threshold():
     truth = random.uniform(0.02, 0.98, 4000)
     unanswerable, null = (random.random(4000) < truth).astype(float), expit(3 * logit(truth) - 2)
     exact = (1 - unanswerable) * (random.random(4000) < 0.5)
-    fitted = Calibration.fit(null, np.full(4000, 0.5), unanswerable, exact, exact)
+    fitted = Calibration.fit(Outcomes(null, np.full(4000, 0.5), unanswerable, exact, exact))
     assert fitted.no_answer[::2] == pytest.approx((1 / 3, 2 / 3), abs=0.08)
     assert calibration_error(null, unanswerable) > 0.1
     assert calibration_error(expit(fitted.no_answer[0] * logit(null) + fitted.no_answer[2]), unanswerable) < 0.03
@@ -114,8 +114,16 @@ def test_calibration_mends_an_overconfident_model_and_fits_a_real_threshold():
 @pytest.mark.parametrize("unanswerable", [np.arange(20) % 2, np.zeros(500), np.ones(500)], ids=["few", "none", "all"])
 def test_calibration_is_the_identity_on_too_little_data_or_one_class(unanswerable):
     half = np.full(len(unanswerable), 0.5)
-    assert Calibration.fit(half, half, unanswerable, 1 - unanswerable, 1 - unanswerable) == Calibration()
+    assert Calibration.fit(Outcomes(half, half, unanswerable, 1 - unanswerable, 1 - unanswerable)) == Calibration()
 
 
 def test_the_threshold_never_splits_equal_probabilities():
-    assert best_threshold(np.array([0.2, 0.6, 0.6, 0.6]), np.array([1, 1, -1, -1])) == pytest.approx(0.4)
+    unanswerable = np.array([0, 0, 1, 1])
+    assert best_threshold(np.array([0.2, 0.6, 0.6, 0.6]), unanswerable, 1 - unanswerable, 0) == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(("floor", "threshold"), [(0, 0.15), (25, 0.15), (26, 0.55), (75, 0.55), (100, 0.55)])
+def test_the_threshold_keeps_answering_as_far_as_it_can(floor, threshold):
+    no_answer, unanswerable = np.arange(1, 9) / 10, np.array([0, 1, 1, 0, 0, 1, 0, 1])
+    f1 = np.array([1, 0, 0, 1, 0.5, 0, 0, 0])
+    assert best_threshold(no_answer, unanswerable, f1, floor) == pytest.approx(threshold)

@@ -2,12 +2,15 @@ import concurrent.futures
 import json
 import shutil
 
+import jax
 import pytest
+from jax.sharding import Mesh
 
 from rcqa_jax import InputError, Reader
 from rcqa_jax.data.documents import MAX_CHARACTERS
 from rcqa_jax.data.formats import read_examples
 from rcqa_jax.inference import scorer
+from rcqa_jax.model.network import read
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run
 from tests.helpers import CLEAN, INPUTS, TINY
@@ -94,10 +97,12 @@ def test_threads_share_a_reader(reader):
 
 
 def test_new_lengths_do_not_keep_compiling(reader):
-    before = scorer.on_devices._cache_size()
+    compiled = scorer.on_devices(read, reader._ensemble.scorers[0]._network, Mesh(jax.devices()[:1], ("data",)))
+    reader.ask("why", "word")
+    before = compiled._cache_size()
     for length in range(1, 127):
         reader.ask("why " * (1 + length % 20), "word " * length)
-    assert scorer.on_devices._cache_size() - before <= 2
+    assert 0 < before <= compiled._cache_size() <= before + 1
 
 
 def test_members_of_an_ensemble_differ_in_architecture_and_vocabulary(rcqa, trained, tmp_path):

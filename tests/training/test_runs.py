@@ -209,7 +209,7 @@ def test_a_set_of_one_kind_trains_and_scores(rcqa, tmp_path, answerable):
     settings = f"data.train={data}", f"data.eval={data}", "train.eval_every=120", "train.checkpoint_every=120"
     result = rcqa("train", *TINY, *(f"--config.{each}" for each in settings), f"--workdir={tmp_path / 'run'}")
     scores = json.loads(result.out)
-    assert (scores["f1"] > 80, "span_f1" in scores) == (True, answerable)
+    assert (scores["AvNA"], scores["nll"] < 0.5, "span_f1" in scores) == (100, True, answerable)
 
 
 def test_a_relative_workdir_works_and_a_missing_checkpoint_is_an_error(rcqa, trained, tmp_path, monkeypatch):
