@@ -1,6 +1,7 @@
 """Parses a command line, runs the command, and turns a user's mistake into one message."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -49,6 +50,8 @@ def script(name: str) -> int:
 
 def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     configure_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An answer may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="replace")
     try:
         remaining, overrides = _split_overrides(sys.argv[1:] if argv is None else argv)
         arguments = parser.parse_args(remaining, argparse.Namespace())

@@ -4,6 +4,7 @@ import bisect
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -73,7 +74,7 @@ class Documents:
 
 
 def document_text(content: bytes, name: str, encoding: str) -> str:
-    """Line ends are kept as they are, so that offsets refer to the file."""
+    """Line ends keep their length, so that offsets refer to the file."""
     if len(content) > MAX_BYTES:
         raise too_long(name)
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff")) or "16" in encoding or "32" in encoding
@@ -83,7 +84,7 @@ def document_text(content: bytes, name: str, encoding: str) -> str:
             "`pandoc FILE.docx -t plain -o FILE.txt` for a word processor's file"
         )
     try:
-        return decode(content, encoding)
+        return re.sub(r"\r(?!\n)", "\n", decode(content, encoding))
     except InputError as error:
         raise NotTextError(f"{name}: {error}") from None
 

@@ -1,12 +1,15 @@
 import concurrent.futures
+import io
 import json
 import shutil
+import sys
 
 import jax
 import pytest
 from jax.sharding import Mesh
 
 from rcqa_jax import InputError, Reader
+from rcqa_jax.cli.main import main
 from rcqa_jax.data.documents import MAX_CHARACTERS
 from rcqa_jax.data.formats import read_examples
 from rcqa_jax.inference import scorer
@@ -83,6 +86,20 @@ def test_files_and_folders_give_the_file_and_the_line(reader, rcqa, trained, tmp
     assert "Skipped 3 files" in shown.err
     refused = rcqa("ask", QUESTION, "--file", tmp_path / "scan.pdf", "--model", trained)
     assert (refused.status, "pdftotext" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_every_line_ending_gives_the_same_line(reader, tmp_path, ending):
+    text = f"{FILLER * 3}{ending * 2}{FERRY}"
+    (tmp_path / "notes.txt").write_bytes(text.encode())
+    answer = reader.ask(QUESTION, tmp_path / "notes.txt")
+    assert (answer.start, answer.line) == (text.index("07:15"), 3)
+
+
+def test_a_terminal_without_unicode_still_gets_its_answer(trained, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", line_buffering=True))
+    assert main(["ask", QUESTION, "--context", FERRY, "--model", str(trained)]) == 0
+    assert b"The ferry ? leaves Pier 4 at [[07:15]]" in sys.stdout.buffer.getvalue()
 
 
 def test_input_past_a_limit_is_refused(reader):
