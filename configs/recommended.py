@@ -45,6 +45,6 @@ def get_config(argument: str = "") -> ConfigDict:
     if argument != "sample":
         config.optimizer.warmup_steps = 200
         config.train.batch_size = 32
-        config.train.epochs = 4
+        config.train.epochs = 5
         config.train.buckets = 8
     return config
