@@ -29,6 +29,7 @@ def get_config(argument: str = "") -> ConfigDict:
     config.model.attention = ("gated", "self_matching")
     config.model.attention_score = "dot"
     config.model.attention_size = 64
+    config.model.attention_norm = True
     config.model.attention_product = True
     config.model.attention_residual = True
     config.model.gate_projection = True
@@ -38,7 +39,7 @@ def get_config(argument: str = "") -> ConfigDict:
     config.model.verifier = True
 
     config.optimizer.name = "adam"
-    config.optimizer.learning_rate = 0.002
+    config.optimizer.learning_rate = 0.0012
     config.optimizer.schedule = "cosine"
     config.decode.abstain = "fitted"
     config.decode.min_answerable_f1 = 60.0

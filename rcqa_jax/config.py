@@ -95,6 +95,9 @@ class ModelConfig:
     # How `gated` and `self_matching` score a pair of tokens, and in how many dimensions (None is 2H).
     attention_score: Literal["additive", "dot"] = "additive"
     attention_size: Count | None = None
+    # Whether dot-product scores, the aligned embedding's too, compare RMS-normalised vectors. Without it Adam drives
+    # them into the hundreds within an epoch, and learning stalls.
+    attention_norm: bool = False
     # Whether their gate also reads the product of a token and what it attends to.
     attention_product: bool = False
     # Whether they add their input to their output.
@@ -136,10 +139,15 @@ class ModelConfig:
                 not recursive or self.sequence_layer != "qanet",
                 f"model.recursive_{block} needs a recurrent state, which model.sequence_layer=qanet does not have",
             )
-            _require(
-                not (recursive and self.attention_product),
-                f"model.attention_product is not available with model.recursive_{block}; switch one of them off",
-            )
+            for name in ("attention_product", "attention_norm"):
+                _require(
+                    not (recursive and getattr(self, name)),
+                    f"model.{name} is not available with model.recursive_{block}; switch one of them off",
+                )
+        _require(
+            not self.attention_norm or self.attention_score == "dot" or self.aligned_question,
+            "model.attention_norm needs a dot product: set model.attention_score=dot or model.aligned_question",
+        )
         for series in (self.attention, self.parallel_attention):
             _require(
                 not self.attention_residual or "bidaf" not in series[:-1],

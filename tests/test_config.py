@@ -68,6 +68,8 @@ def test_a_config_survives_being_stored():
         ("bidaf", {"model.attention": "self_matching"}, "never reads the question"),
         ("bidaf", {"model.recursive_gated": True}, "model.recursive_gated needs gated"),
         ("rnet", {"model.verifier": True}, "model.verifier needs model.answerability_head"),
+        ("rnet", {"model.attention_norm": True}, "needs a dot product"),
+        ("rnet_original", {"model.attention_norm": True}, "not available with model.recursive_gated"),
         ("rnet_original", {"model.attention_product": True}, "not available with model.recursive_gated"),
         ("friends:series", {"model.attention_residual": True}, "bidaf gives 8H"),
         ("rnet_original", {"model.sequence_layer": "qanet"}, "needs a recurrent state"),

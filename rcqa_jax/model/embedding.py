@@ -6,7 +6,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from rcqa_jax.batch import Batch, Words
 from rcqa_jax.model.characters import Characters
-from rcqa_jax.model.layer import Features, Layer, Mask, Text, dense, masked_softmax
+from rcqa_jax.model.layer import Features, Layer, Mask, Text, dense, masked_softmax, rms_norm
 from rcqa_jax.model.recurrent import Parts, sigmoid
 
 Tokens = Int[Array, "batch time"]
@@ -27,11 +27,15 @@ class Alignment(nn.Module):
     """Each text's attention over the other's word vectors, scored by ReLU(W e_i) . ReLU(W e_j)."""
 
     size: int
+    normalised: bool
 
     @nn.compact
     def __call__(self, context: Text, question: Text) -> tuple[Features, Features]:
         project = dense(self.size, "projection")
-        scores = jnp.einsum("btd,bjd->btj", nn.relu(project(context.features)), nn.relu(project(question.features)))
+        sides = [nn.relu(project(text.features)) for text in (context, question)]
+        if self.normalised:
+            sides = [side * self.size**-0.25 for side in map(rms_norm("norm"), sides)]
+        scores = jnp.einsum("btd,bjd->btj", *sides)
         return (
             masked_softmax(scores, question.mask[:, None]) @ question.features,
             masked_softmax(scores.swapaxes(1, 2), context.mask[:, None]) @ context.features,
@@ -66,7 +70,8 @@ class Embedding(Layer):
             spelled = Characters(config, self.alphabet_size, name="characters")(batch.words.characters)
             features.append([self.dropout(spelled[text]) for text in tokens])
         if config.aligned_question:
-            features.append(list(Alignment(config.hidden_size, name="alignment")(*map(Text, vectors, masks))))
+            align = Alignment(config.hidden_size, config.attention_norm, name="alignment")
+            features.append(list(align(*map(Text, vectors, masks))))
         if config.match_features:
             features.append([match_flags(batch.words, tokens[i], tokens[1 - i], masks[1 - i]) for i in (0, 1)])
 

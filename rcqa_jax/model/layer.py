@@ -35,6 +35,11 @@ def dense(features: int, name: str, use_bias: bool = True) -> nn.Dense:
     return nn.Dense(features, use_bias=use_bias, kernel_init=weight_init, dot_general=_flat_product, name=name)
 
 
+def rms_norm(name: str) -> nn.RMSNorm:
+    """Its epsilon is large because an unknown word's features are near zero, and must not be blown up."""
+    return nn.RMSNorm(epsilon=0.01, name=name)
+
+
 def _flat_product(x: Array, kernel: Array, *_: object, **__: object) -> Array:
     """x @ kernel as a product of two matrices. With more axes, XLA transposes x to get the kernel's gradient."""
     return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)

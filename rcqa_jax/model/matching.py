@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from rcqa_jax.model.additive import additive_scores
 from rcqa_jax.model.encoder import Encoder
-from rcqa_jax.model.layer import Features, Layer, Text, dense, masked_softmax, weight_init
+from rcqa_jax.model.layer import Features, Layer, Text, dense, masked_softmax, rms_norm, weight_init
 from rcqa_jax.model.recurrent import directions, sigmoid
 from rcqa_jax.model.recursive import RecursivePass
 
@@ -44,6 +44,8 @@ class Matching(Layer):
         if self.config.attention_score == "additive":
             scores = additive_scores(queries, keys, self.param("v", weight_init, (size, 1))[:, 0])
         else:
+            if self.config.attention_norm:
+                queries, keys = rms_norm("query_norm")(queries), rms_norm("key_norm")(keys)
             scores = jnp.einsum("btd,bjd->btj", queries * size**-0.5, keys)
         weights = masked_softmax(scores, memory.mask[:, None])
         self.sow("intermediates", "attention", weights)

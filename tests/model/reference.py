@@ -47,6 +47,10 @@ def both_ways(p, xs, one_pass):
     return np.hstack([one_pass(p["forward"], xs), *backward])
 
 
+def rms_norm(p, x):
+    return x / np.sqrt((x**2).mean(-1, keepdims=True) + 0.01) * p["scale"]
+
+
 def layer_norm(p, x):
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6) * p["scale"] + p["bias"]
 
@@ -107,6 +111,8 @@ def embedding(config, p, vocabulary, words, other_words):
         parts.append([characters(config, p["characters"], row) for row in vocabulary.describe(words).characters])
     if config.aligned_question:
         mine, theirs = (relu(dense(p["alignment"]["projection"], vectors(text))) for text in (words, other_words))
+        if config.attention_norm:
+            mine, theirs = (rms_norm(p["alignment"]["norm"], x) / config.hidden_size**0.25 for x in (mine, theirs))
         parts.append(softmax(mine @ theirs.T) @ vectors(other_words))
     if config.match_features:
         forms = str, str.lower, lambda word: vocabulary.lemmas.get(word.lower(), word.lower())
@@ -121,6 +127,8 @@ def embedding(config, p, vocabulary, words, other_words):
 
 def attend(p, query, memory):
     keys = dense(p["key"], memory)
+    if "key_norm" in p:
+        query, keys = rms_norm(p["query_norm"], query), rms_norm(p["key_norm"], keys)
     scores = np.tanh(keys + query) @ p["v"][:, 0] if "v" in p else keys @ query / np.sqrt(len(query))
     return softmax(scores) @ memory
 

@@ -86,6 +86,13 @@ def test_self_matching(recursive):
     check_each_example(output, lambda u, q: reference.matching(Config(), params, u, u))
 
 
+def test_normalised_attention():
+    config = Config(attention_score="dot", attention_norm=True)
+    params, output = run(Matching(config, OFF, recursive=False), CONTEXT, QUESTION)
+    assert {"query_norm", "key_norm"} <= set(params)
+    check_each_example(output, functools.partial(reference.matching, config, params))
+
+
 def test_linear_output():
     params, output = run(LinearOutput(Config(), OFF), [CONTEXT.features**2], *CONTEXT)
     check_each_example(
