@@ -1,0 +1,47 @@
+"""Times the training loop, with its input, logs and checkpoints, against the bare step on batches of one shape."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from ours import Ours
+from workload import Workload, synthetic_corpus
+
+from rcqa_jax import settings
+from rcqa_jax.cli.process import configure_jax
+from rcqa_jax.recipes import load_config
+from rcqa_jax.storage.run import Run
+from rcqa_jax.training import loop
+from rcqa_jax.training.devices import Devices
+
+ROUNDS, STEPS = 5, 20
+SETTINGS = {
+    "data.vectors": "builtin",
+    "data.max_context_tokens": 167,
+    "data.long_contexts": "drop",
+    "train.buckets": 1,
+    "train.log_every": STEPS,
+    # One checkpoint in the middle of each round, which is ten times as often as by default.
+    "train.checkpoint_every": STEPS // 2,
+}
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus, run = synthetic_corpus(), Run(Path(scratch, "run"))
+        paths = {"data.train": Path(scratch, "train.npz"), "data.eval": Path(scratch, "eval.npz")}
+        dataclasses.replace(corpus, fingerprint="synthetic").save(paths["data.train"])
+        corpus.subset([0], "one").save(paths["data.eval"])
+        config = load_config("rnet", {**SETTINGS, **{key: str(path) for key, path in paths.items()}})
+        configure_jax(config.train.batch_size)
+        devices = Devices(config.train)
+        workload = Workload(config, config.data.train, devices.count, [step / STEPS for step in range(STEPS)])
+        bare = Ours(config, workload, devices)
+
+        shares = []
+        for number in range(1, ROUNDS + 2):
+            loop.train(settings.replace(config, {"train.max_steps": number * STEPS}), run)
+            rate = next(row for row in reversed(run.metrics()) if row["split"] == "train")["examples_per_second"]
+            shares.append(rate * bare.train() / (STEPS * config.train.batch_size))
+    warm = shares[1:]
+    print(f"The loop runs at {np.median(warm):.2f} of the bare step's rate ({min(warm):.2f} to {max(warm):.2f}).")
