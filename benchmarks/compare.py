@@ -15,12 +15,12 @@ from typing import Any
 import jax
 import numpy as np
 from flops import matmul_rate, rnet_step_flops
-from ours import Ours
+from ours import Ours, timed
 from tabulate import tabulate
 from twin_client import TwinClient, torch_python
 from workload import Workload
 
-from rcqa_jax import InputError
+from rcqa_jax import InputError, Reader
 from rcqa_jax.cli import options
 from rcqa_jax.cli.process import configure_jax, configure_logging
 from rcqa_jax.recipes import load_config
@@ -36,7 +36,7 @@ RATIOS = {
     "bidaf_train": ("twin bidaf train", "our bidaf train"),
     "rnet_over_bidaf": ("our rnet train", "our bidaf train"),
     "matmul_share": ("rnet at the matmul rate", "our rnet train"),
-    "ask_latency": ("distilbert ask", "our rnet ask"),
+    "ask_latency": ("distilbert ask", "our reader ask"),
 }
 
 
@@ -68,7 +68,7 @@ def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
         differences[model] = checked_difference(model, ours, twin, paths[0])
 
     flops = sum(rnet_step_flops(rnet.params, batch, workload.vocabulary.vectors.table.shape[1]) for batch in whole)
-    size, questions = len(workload.random_rows), len(workload.pairs)
+    reader, size, questions = Reader.load(), len(workload.random_rows), len(workload.pairs)
     # In the order that they run, each with how many examples it gets through.
     tasks: dict[str, tuple[Callable[[], float], int]] = {
         "twin rnet train": (lambda: twin("train", "rnet", paths), size * len(paths)),
@@ -78,7 +78,7 @@ def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
         "twin bidaf train": (lambda: twin("train", "bidaf_char", paths), size * len(paths)),
         "our rnet infer": (rnet.infer, size * len(paths)),
         "twin rnet infer": (lambda: twin("infer", "rnet", paths), size * len(paths)),
-        "our rnet ask": (rnet.ask, questions),
+        "our reader ask": (lambda: timed(lambda pair: reader.ask(*pair), workload.pairs), questions),
         "distilbert ask": (lambda: twin("ask", workload.pairs), questions),
         "twin rnet train, random batch": (lambda: twin("train", "rnet", [random_path]), size),
     }

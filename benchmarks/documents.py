@@ -12,7 +12,7 @@ from rcqa_jax.cli.process import configure_jax
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="a run directory or an exported reader")
+    parser.add_argument("--model", default="builtin", help="a run or an export (default: the bundled reader)")
     configure_jax()
     reader, examples = Reader.load(parser.parse_args().model), synthetic_corpus(1000, 1).examples
     words = "\n\n ".join(example.context for example in examples).split(" ")

@@ -1,4 +1,4 @@
-"""Our side of the benchmark: the product's own training step, inference and Reader."""
+"""Our side of the benchmark: the product's own training step and inference."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -8,12 +8,9 @@ import jax
 import numpy as np
 from workload import Workload
 
-from rcqa_jax import Reader
 from rcqa_jax.config import Config
-from rcqa_jax.inference.ensemble import Ensemble
 from rcqa_jax.inference.scorer import on_devices
 from rcqa_jax.model.network import Network, Spans, initial_params, read
-from rcqa_jax.storage.trained import Trained
 from rcqa_jax.training.devices import Devices
 from rcqa_jax.training.step import Learner
 
@@ -32,9 +29,8 @@ class Ours:
         learner = Learner(self._network, config.optimizer, horizon=1)
         self._state = devices.replicate(jax.jit(learner.initial_state)(self.params, key))
         self._vectors = devices.replicate((vocabulary.vectors.table, vocabulary.vectors.scales))
-        self._step, self._mesh, self._pairs = devices.compile(learner), devices.mesh, workload.pairs
+        self._step, self._mesh = devices.compile(learner), devices.mesh
         self._batches = [devices.shard(workload.ours(planned)) for planned in workload.bucketed]
-        self._reader = Reader(Ensemble([Trained(config, vocabulary, self.params, 0, {})]))
 
     def logits(self, index: int) -> Spans:
         return on_devices(read, self._network, self._mesh)(self._state.params, self._vectors, self._batches[index])
@@ -44,6 +40,3 @@ class Ours:
 
     def infer(self) -> float:
         return timed(self.logits, range(len(self._batches)))
-
-    def ask(self) -> float:
-        return timed(lambda pair: self._reader.ask(*pair), self._pairs)

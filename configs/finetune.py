@@ -1,6 +1,7 @@
-"""Adapts a trained reader to your own questions. The architecture and the vocabulary come from `train.init_from`.
+"""Adapts the bundled reader, or any other, to your own questions. `train.init_from` gives the architecture too.
 
-python main.py --config=configs/finetune.py --config.train.init_from=runs/rnet --config.data.train=mine.csv
+python main.py --config=configs/finetune.py --config.data.train=mine.csv
+python main.py --config=configs/finetune.py --config.data.train=mine.csv --config.train.init_from=runs/rnet
 """
 
 from ml_collections import ConfigDict
@@ -11,7 +12,7 @@ from rcqa_jax.recipes import base_config
 def get_config(argument: str = "") -> ConfigDict:
     config = base_config(argument)
     config.data.long_contexts = "window"
-    config.train.require_init = argument != "sample"
+    config.train.init_from = "builtin"
     config.train.batch_size = 16
     config.train.epochs = 3 if argument == "sample" else 8
     config.optimizer.name = "adam"

@@ -198,10 +198,8 @@ class TrainConfig:
     eval_every: Count | None = None
     checkpoint_every: Count = 200
     log_every: Count = 20
-    # A run or an exported reader to take the weights, the vocabulary and the architecture from.
+    # A run, an export or `builtin`, to take the weights, the vocabulary and the architecture from.
     init_from: str | None = None
-    # Whether it is a mistake to leave `init_from` unset, as it is for a fine-tuning config.
-    require_init: bool = False
     parallelism: Literal["jit", "pmap"] = "jit"
     # The most length buckets. Each is compiled once; more of them mean less padding.
     buckets: Count = 6

@@ -11,6 +11,8 @@ from typing import Any
 import platformdirs
 
 ASSETS = Path(__file__).parent / "assets"
+# The name of the bundled reader and of its word vectors, and the export that holds them both.
+BUILTIN, BUILTIN_READER = "builtin", ASSETS / "reader"
 
 
 def cache_directory(name: str) -> Path:

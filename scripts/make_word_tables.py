@@ -1,4 +1,4 @@
-"""Makes the word vectors and the lemma table in rcqa_jax/assets.
+"""Makes the word vectors and the lemma table in rcqa_jax/assets. The bundled reader depends on these very vectors.
 
 pip install spacy-lookups-data && python -m spacy download en_core_web_lg
 python scripts/make_word_tables.py en_core_web_lg train-v2.0.json
@@ -16,7 +16,7 @@ import numpy as np
 from rcqa_jax.data.formats import read_examples
 from rcqa_jax.data.tokens import tokenize
 from rcqa_jax.data.vectors import Vectors, spacy_rows
-from rcqa_jax.files import ASSETS
+from rcqa_jax.files import ASSETS, BUILTIN_READER
 
 WORDS = 50_000
 # The pipeline's word of this rank counts as much as a word that occurs in one article. The pipeline ranks by the
@@ -50,5 +50,5 @@ if __name__ == "__main__":
     parser.add_argument("pipeline", help="the name or the folder of en_core_web_lg 3.8.0")
     parser.add_argument("articles", type=Path, help="SQuAD's training set")
     arguments = parser.parse_args()
-    make_vectors(arguments.pipeline, arguments.articles).save(ASSETS / "vectors")
+    make_vectors(arguments.pipeline, arguments.articles).save(BUILTIN_READER)
     (ASSETS / "lemmas" / "en.json.gz").write_bytes(gzip.compress(json.dumps(make_lemmas()).encode(), mtime=0))

@@ -1,4 +1,4 @@
-"""Writes a run's record to results/, from which results_page.py makes docs/results.md.
+"""Writes a run's record to results/, from which results_pages.py makes docs/results.md.
 
 python scripts/record_run.py runs/rnet --config rnet --name rnet-1-epoch --commit abc1234 --hardware "2 EPYC cores"
 """

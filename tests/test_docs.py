@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from rcqa_jax import config
 from rcqa_jax.model import attention
 from rcqa_jax.model.network import Network, initial_params
 from rcqa_jax.recipes import load_config
+from scripts import results_pages
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,8 +26,7 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", ["asking.md", "own-data.md", "api.md"])
-def test_a_pages_examples_run(rcqa, trained, tmp_path, monkeypatch, page):
-    shutil.copytree(trained, tmp_path / "runs" / "demo")
+def test_a_pages_examples_run(rcqa, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     assert blocks(page)
     for language, name, text in blocks(page):
@@ -58,6 +57,12 @@ def test_the_manuals_config_file_loads(tmp_path):
     (source,) = (text for language, _, text in blocks("training.md") if language == "python")
     (tmp_path / "mine.py").write_text(source)
     assert load_config(f"{tmp_path / 'mine.py'}:sample").optimizer.schedule == "cosine"
+
+
+def test_the_results_are_those_of_their_records():
+    pages = results_pages.pages()
+    assert len(pages) == 2
+    assert pages == {path: path.read_text(encoding="utf-8") for path in pages}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
 from rcqa_jax.cli.datasets import data_arguments
-from rcqa_jax.cli.process import configure_jax
+from rcqa_jax.cli.process import collect_garbage_seldom, configure_jax
 from rcqa_jax.cli.quoting import show_answers
 from rcqa_jax.data.corpus import Corpus
 from rcqa_jax.data.documents import MAX_BYTES, MAX_CHARACTERS, Documents, document_text, too_long
@@ -17,6 +17,7 @@ from rcqa_jax.data.examples import require_labels
 from rcqa_jax.data.predictions import check_destination, write_predictions
 from rcqa_jax.data.sources import check_source, load_corpus
 from rcqa_jax.errors import InputError
+from rcqa_jax.files import BUILTIN
 
 if TYPE_CHECKING:
     from rcqa_jax.inference.ensemble import Ensemble
@@ -46,6 +47,7 @@ def ask(arguments: argparse.Namespace) -> None:
     context = _context(arguments)
     if len(context if isinstance(context, str) else context.context) > MAX_CHARACTERS:
         raise too_long("the text")
+    collect_garbage_seldom()
     models = _load(arguments)
 
     from rcqa_jax.inference import reader
@@ -118,7 +120,7 @@ def _load(arguments: argparse.Namespace) -> "Ensemble":
 
     from rcqa_jax.inference.ensemble import Ensemble
 
-    return Ensemble.load(arguments.model, arguments.checkpoint, arguments.ensemble)
+    return Ensemble.load(arguments.model or [BUILTIN], arguments.checkpoint, arguments.ensemble)
 
 
 def _load_with_data(arguments: argparse.Namespace) -> tuple["Ensemble", Corpus]:

@@ -29,7 +29,7 @@ def add_models(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="a run or an exported reader; repeat for an ensemble",
+        help="a run or an exported reader; repeat for an ensemble (default: builtin, the bundled reader)",
     )
     add_checkpoint(parser)
     parser.add_argument(

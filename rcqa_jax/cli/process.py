@@ -1,6 +1,8 @@
 """Settings of the whole process, which a program may choose and a library must not."""
 
+import atexit
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -62,6 +64,12 @@ def configure_jax(batch_size: int | None = None, distributed: dict[str, Any] | N
             ) from None
         if jax.process_index():
             logging.getLogger("rcqa_jax").setLevel(logging.WARNING)
+
+
+def collect_garbage_seldom() -> None:
+    """For a brief command, which would spend a third of its time searching its libraries' objects for cycles."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def _keep_freed_memory() -> None:

@@ -20,8 +20,8 @@ from tqdm.auto import tqdm
 from rcqa_jax import files
 from rcqa_jax.data.download import GLOVE, glove_archive
 from rcqa_jax.errors import InputError
+from rcqa_jax.files import BUILTIN
 
-BUILTIN = "builtin"
 _TABLE, _WORDS = "vectors.safetensors", "words.json"
 
 
@@ -81,7 +81,7 @@ def load_vectors(source: str, needed: Collection[str], frequent: int) -> Vectors
     """The vectors of the needed words and of the source's first `frequent` words. The bundled table comes whole."""
     check_vectors(source)
     if source == BUILTIN:
-        return Vectors.load(files.ASSETS / "vectors")
+        return Vectors.load(files.BUILTIN_READER)
     wanted = {form for word in needed for form in spellings(word)}
     if source.startswith("spacy:"):
         words, rows = spacy_rows(source.removeprefix("spacy:"))

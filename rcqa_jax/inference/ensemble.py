@@ -54,7 +54,7 @@ class Ensemble:
         cls, directories: Sequence[str | os.PathLike[str]], checkpoint: str = "best", rule: str = "average"
     ) -> "Ensemble":
         if not directories:
-            raise InputError("no model was given: name a run directory or an exported reader (--model DIR)")
+            raise InputError("the list of models is empty; name a run directory, an export or `builtin`")
         members = [load_trained(directory, checkpoint) for directory in directories]
         for directory, member in zip(directories, members, strict=True):
             if not member.evaluation:

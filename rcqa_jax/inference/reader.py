@@ -9,6 +9,7 @@ from rcqa_jax.data.corpus import Corpus
 from rcqa_jax.data.documents import MAX_CHARACTERS, Documents, too_long
 from rcqa_jax.data.examples import Example
 from rcqa_jax.errors import InputError
+from rcqa_jax.files import BUILTIN
 from rcqa_jax.inference.answers import Answer
 from rcqa_jax.inference.ensemble import Ensemble
 
@@ -28,9 +29,9 @@ class Reader:
 
     @classmethod
     def load(
-        cls, model: Directory | Sequence[Directory] = (), *, checkpoint: str = "best", ensemble: str = "average"
+        cls, model: Directory | Sequence[Directory] = BUILTIN, *, checkpoint: str = "best", ensemble: str = "average"
     ) -> "Reader":
-        """Opens a run directory or an exported reader. Several make an ensemble: `average`, `poster` or `vote`."""
+        """Opens the bundled reader, or a run directory, or an export. Several make an ensemble."""
         return cls(
             Ensemble.load([model] if isinstance(model, str | os.PathLike) else list(model), checkpoint, ensemble)
         )

@@ -33,8 +33,8 @@ def export(trained: Trained, directory: Path) -> None:
         folder = Path(scratch, "reader")
         folder.mkdir()
         trained.vocabulary.save(folder)
-        weights = settings.flatten(trained.params)
-        (folder / WEIGHTS).write_bytes(safetensors.numpy.save({k: np.ascontiguousarray(w) for k, w in weights.items()}))
+        weights = {name: np.asarray(weight, order="C") for name, weight in settings.flatten(trained.params).items()}
+        (folder / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
         manifest = {
             "format": FORMAT,
             "config": dataclasses.asdict(without_folders(trained.config)),

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from rcqa_jax.errors import InputError
+from rcqa_jax.files import BUILTIN, BUILTIN_READER
 from rcqa_jax.storage import export
 from rcqa_jax.storage.run import MANIFEST, Run
 from rcqa_jax.storage.trained import Trained
@@ -21,8 +22,10 @@ def load_trained(directory: str | os.PathLike[str], checkpoint: str = "best") ->
 
 
 def check_trained(directory: str | os.PathLike[str], role: str = "the model") -> Path:
-    path = Path(directory).expanduser()
+    path = BUILTIN_READER if directory == BUILTIN else Path(directory).expanduser()
     if not any((path / name).is_file() for name in (MANIFEST, export.MANIFEST)):
         problem = f"has neither {MANIFEST} nor {export.MANIFEST}" if path.is_dir() else "is not a folder"
-        raise InputError(f"{role}: {path} {problem}; give the --workdir of a run, or a folder that `rcqa export` wrote")
+        raise InputError(
+            f"{role}: {path} {problem}; give the --workdir of a run, a folder that `rcqa export` wrote, or `{BUILTIN}`"
+        )
     return path

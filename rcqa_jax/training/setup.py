@@ -16,6 +16,7 @@ from rcqa_jax.data.sources import check_source, is_named, load_splits
 from rcqa_jax.data.vectors import check_vectors, is_vector_file
 from rcqa_jax.data.vocabulary import Vocabulary
 from rcqa_jax.errors import InputError
+from rcqa_jax.files import BUILTIN
 from rcqa_jax.inference.reading import Reading
 from rcqa_jax.storage.load import check_trained, load_trained
 from rcqa_jax.storage.run import Manifest, Run
@@ -50,10 +51,6 @@ def check_inputs(config: Config, run: Run) -> None:
         _check_same_run(_on_resume(config, run), run)
     elif config.train.init_from:
         check_trained(config.train.init_from, "train.init_from")
-    elif config.train.require_init:
-        raise InputError(
-            "this config adapts a trained reader; name its run or export with --config.train.init_from=DIR"
-        )
     else:
         check_vectors(config.data.vectors)
     check_source(config.data.train, "data.train")
@@ -153,4 +150,6 @@ def _with_absolute_paths(config: Config) -> Config:
     paths = {key: values[key] for key in _PATHS if values[key] and not is_named(values[key])}
     if not is_vector_file(config.data.vectors) or config.train.init_from:
         paths.pop("data.vectors", None)
+    if config.train.init_from == BUILTIN:
+        del paths["train.init_from"]
     return settings.replace(config, {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})

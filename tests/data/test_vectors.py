@@ -54,7 +54,7 @@ def test_a_spacy_pipeline(tmp_path):
 def test_the_builtin_table_is_small_and_knows_what_words_mean():
     vectors = load_vectors("builtin", [], 0)
     assert (vectors.table.shape, vectors.table.dtype) == ((50_001, 300), np.int8)
-    assert sum(path.stat().st_size for path in (files.ASSETS / "vectors").iterdir()) <= 16e6
+    assert sum((files.BUILTIN_READER / name).stat().st_size for name in ("vectors.safetensors", "words.json")) <= 16e6
     river, stream, opera = (vectors.table[vectors.row(word)].astype(float) for word in ("River", "creek", "opera"))
     assert river @ stream / np.linalg.norm(stream) > 2 * river @ opera / np.linalg.norm(opera)
 

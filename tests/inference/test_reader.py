@@ -1,10 +1,12 @@
 import concurrent.futures
+import dataclasses
 import io
 import json
 import shutil
 import sys
 
 import jax
+import numpy as np
 import pytest
 from jax.sharding import Mesh
 
@@ -14,6 +16,7 @@ from rcqa_jax.data.documents import MAX_CHARACTERS
 from rcqa_jax.data.formats import read_examples
 from rcqa_jax.inference import scorer
 from rcqa_jax.model.network import read
+from rcqa_jax.storage.export import export
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run
 from tests.helpers import CLEAN, INPUTS, TINY
@@ -175,8 +178,11 @@ def test_fine_tuning_on_a_table_exports_a_reader_that_outlives_its_run(rcqa, tra
     assert str(tmp_path) not in (moved / "reader.json").read_text()
 
 
-def test_fine_tuning_needs_a_starting_point(rcqa, tmp_path):
-    assert "train.init_from" in rcqa("train", "--config=finetune", f"--workdir={tmp_path}").err
+def test_an_export_keeps_scalar_and_transposed_weights(trained, tmp_path):
+    params = {"layer": {"scalar": np.array(2.0), "transposed": np.arange(6.0).reshape(2, 3).T}}
+    export(dataclasses.replace(load_trained(trained), params=params), tmp_path)
+    for name, weight in load_trained(tmp_path).params["layer"].items():
+        np.testing.assert_array_equal(weight, params["layer"][name], strict=True)
 
 
 def cut(path):

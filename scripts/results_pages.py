@@ -1,0 +1,31 @@
+"""Writes docs/results.md and docs/reader.md from the records and the templates in results/."""
+
+import json
+from pathlib import Path
+
+import jinja2
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "results"
+NOTICE = "<!-- Made by scripts/results_pages.py from results/templates/{}. Edit that. -->\n"
+
+
+def pages() -> dict[Path, str]:
+    runs = {path.stem: json.loads(path.read_bytes()) for path in sorted(RESULTS.glob("runs/*.json"))}
+    reader = json.loads((RESULTS / "reader.json").read_bytes())
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(RESULTS / "templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters.update(score="{:.1f}".format, count="{:,.0f}".format)
+    return {
+        ROOT / "docs" / name: NOTICE.format(name) + templates.get_template(name).render(runs=runs, reader=reader)
+        for name in templates.list_templates()
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,63 @@
+"""The bundled reader. Its pinned answers are the right ones, about passages that it never saw."""
+
+import json
+
+import pytest
+
+from rcqa_jax import InputError, Reader
+from rcqa_jax.files import ASSETS
+from rcqa_jax.storage.load import load_trained
+from scripts import show_answers
+from tests.helpers import CLEAN
+
+HARBOUR = show_answers.PASSAGE
+ORCHARD = (
+    "Ines Varga planted the orchard at Tollen in 1974. It now has 3,200 apple trees, which are pruned every February. "
+    "Most of the crop is pressed into cider and sold in Bremen, because the fruit bruises too easily to travel."
+)
+PINNED = [
+    (show_answers.QUESTIONS[0], HARBOUR, "Martin Hale"),
+    (show_answers.QUESTIONS[1], HARBOUR, ""),
+    ("When was the harbour wall built?", HARBOUR, "1868"),
+    ("How long is the wall?", HARBOUR, "240 metres long"),
+    ("Who planted the orchard?", ORCHARD, "Ines Varga"),
+    ("how many apple trees does the orchard have", ORCHARD, "3,200"),
+    ("Where is the cider sold?", ORCHARD, "Bremen"),
+    ("Who built the harbour wall?", ORCHARD, ""),
+]
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return Reader.load()
+
+
+def test_it_answers_and_declines(reader):
+    answers = reader.ask_many((question, context) for question, context, _ in PINNED)
+    assert [answer.text for answer in answers] == [text for *_, text in PINNED]
+
+
+def test_it_finds_the_paragraph_in_a_long_document(reader):
+    filler = ["Seals bask on warm rocks and gulls circle above them. " * 15] * 20
+    document = "\n\n".join([*filler, ORCHARD, *filler, HARBOUR, *filler])
+    answer = reader.ask("Who planted the orchard?", document)
+    assert document[answer.start : answer.end] == answer.text == "Ines Varga"
+
+
+def test_it_is_the_commands_default(rcqa):
+    assert (
+        json.loads(rcqa("ask", "Who planted the orchard?", "--context", ORCHARD, "--json").out)["text"] == "Ines Varga"
+    )
+    assert rcqa("evaluate", CLEAN).out == rcqa("evaluate", CLEAN, "--model", "builtin").out != ""
+
+
+def test_an_empty_list_does_not_mean_the_default():
+    with pytest.raises(InputError, match="list of models is empty"):
+        Reader.load([])
+
+
+def test_it_is_small_and_its_card_is_its_own():
+    assert sum(path.stat().st_size for path in ASSETS.rglob("*") if path.is_file()) < 25e6
+    card, bundled = json.loads((ASSETS.parents[1] / "results" / "reader.json").read_text()), load_trained("builtin")
+    assert card["step"] == bundled.step
+    assert card["scores"]["shipped"]["f1"] == pytest.approx(bundled.evaluation["scores"]["f1"], abs=0.05)
