@@ -9,24 +9,25 @@ from ours import Ours
 from workload import Workload, synthetic_corpus
 
 from rcqa_jax import settings
-from rcqa_jax.cli.process import configure_jax
+from rcqa_jax.cli.process import configure_jax, configure_logging
 from rcqa_jax.recipes import load_config
 from rcqa_jax.storage.run import Run
 from rcqa_jax.training import loop
 from rcqa_jax.training.devices import Devices
 
-ROUNDS, STEPS = 5, 20
+ROUNDS, STEPS = 3, 60
 SETTINGS = {
     "data.vectors": "builtin",
     "data.max_context_tokens": 167,
     "data.long_contexts": "drop",
     "train.buckets": 1,
     "train.log_every": STEPS,
-    # One checkpoint in the middle of each round, which is ten times as often as by default.
+    # One checkpoint in the middle of each round, where by default there is one in 200 steps.
     "train.checkpoint_every": STEPS // 2,
 }
 
 if __name__ == "__main__":
+    configure_logging()
     with tempfile.TemporaryDirectory() as scratch:
         corpus, run = synthetic_corpus(), Run(Path(scratch, "run"))
         paths = {"data.train": Path(scratch, "train.npz"), "data.eval": Path(scratch, "eval.npz")}
