@@ -151,6 +151,7 @@ def test_fine_tuning_on_a_table_exports_a_reader_that_outlives_its_run(rcqa, tra
         "data.train": tmp_path / "mine.csv",
         "data.eval": tmp_path / "mine.csv",
         "train.eval_every": 100,
+        "model.dropout": 0,  # under dropout, so small a model stays on the edge between two answers
         "optimizer.learning_rate": 0.02,
     }
     arguments = (
