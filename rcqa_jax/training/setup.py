@@ -25,7 +25,6 @@ EXAMPLES_BETWEEN_EVALUATIONS = 50_000
 MAY_CHANGE_ON_RESUME = tuple(
     f"train.{name}" for name in ("epochs", "max_steps", "max_minutes", "eval_every", "checkpoint_every", "log_every")
 )
-_PATHS = ("data.train", "data.eval", "data.vectors", "train.init_from")
 # Model settings that leave the weights' shapes and meaning alone, and so stay free in fine-tuning.
 _NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype", "model.answerability_weight")
 
@@ -147,9 +146,11 @@ def _names(config: Config) -> dict[str, str | None]:
 
 def _with_absolute_paths(config: Config) -> Config:
     values = settings.flatten(config)
-    paths = {key: values[key] for key in _PATHS if values[key] and not is_named(values[key])}
-    if not is_vector_file(config.data.vectors) or config.train.init_from:
-        paths.pop("data.vectors", None)
-    if config.train.init_from == BUILTIN:
-        del paths["train.init_from"]
+    is_path = {
+        "data.train": not is_named(config.data.train),
+        "data.eval": not is_named(config.data.eval or ""),
+        "data.vectors": is_vector_file(config.data.vectors) and not config.train.init_from,
+        "train.init_from": config.train.init_from != BUILTIN,
+    }
+    paths = {key: values[key] for key in is_path if values[key] and is_path[key]}
     return settings.replace(config, {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})

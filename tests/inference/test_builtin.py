@@ -1,12 +1,16 @@
 """The bundled reader. Its pinned answers are the right ones, about passages that it never saw."""
 
 import json
+import shutil
 
 import pytest
 
 from rcqa_jax import InputError, Reader
-from rcqa_jax.files import ASSETS
+from rcqa_jax.files import ASSETS, BUILTIN_READER
+from rcqa_jax.recipes import load_config
 from rcqa_jax.storage.load import load_trained
+from rcqa_jax.storage.run import Run
+from rcqa_jax.training.setup import prepare
 from scripts import show_answers
 from tests.helpers import CLEAN
 
@@ -49,6 +53,14 @@ def test_it_is_the_commands_default(rcqa):
         json.loads(rcqa("ask", "Who planted the orchard?", "--context", ORCHARD, "--json").out)["text"] == "Ines Varga"
     )
     assert rcqa("evaluate", CLEAN).out == rcqa("evaluate", CLEAN, "--model", "builtin").out != ""
+
+
+def test_a_starting_point_is_stored_as_a_path_unless_it_is_builtin(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(BUILTIN_READER, "sample")  # a dataset's name, which means nothing to train.init_from
+    for given, stored in ("builtin", "builtin"), ("sample", str(tmp_path.resolve() / "sample")):
+        job = prepare(load_config("finetune:sample", {"train.init_from": given}), Run(tmp_path / "run"))
+        assert job.manifest.config.train.init_from == stored
 
 
 def test_an_empty_list_does_not_mean_the_default():
