@@ -29,7 +29,7 @@ def evaluate(
     if span_f1s:
         scores["span_f1"] = 100 * float(np.mean(span_f1s))
     if reading.gold_rows:
-        scores["nll"] = _nll(reading, outputs)
+        scores["nll"] = float(gold_nlls(reading, outputs).mean())
     return {**scores, "calibration_error": calibration_error(np.array(no_answer), _unanswerable(corpus))}
 
 
@@ -50,10 +50,10 @@ def _unanswerable(corpus: Corpus) -> np.ndarray:
     return np.array([not example.answers for example in corpus.examples], float)
 
 
-def _nll(reading: Reading, outputs: Sequence[Sequence[LogProbabilities]]) -> float:
-    """Of the gold spans, under the members' mean probability."""
+def gold_nlls(reading: Reading, outputs: Sequence[Sequence[LogProbabilities]]) -> np.ndarray:
+    """For each of the reading's gold rows, under the members' mean probability."""
     golds = [(row, *reading.rows.span[row]) for row in reading.gold_rows]
     likelihoods = np.array(
         [[member[row][0][i] + member[row][1][j] for row, i, j in golds] for member in outputs], float
     )
-    return float(np.log(len(outputs)) - np.logaddexp.reduce(likelihoods, axis=0).mean())
+    return np.log(len(outputs)) - np.logaddexp.reduce(likelihoods, axis=0)
