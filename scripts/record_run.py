@@ -1,6 +1,6 @@
 """Writes a run's record to results/, from which results_pages.py makes docs/results.md.
 
-python scripts/record_run.py runs/rnet --config rnet --name rnet-1-epoch --commit abc1234 --hardware "2 EPYC cores"
+python scripts/record_run.py runs/rnet --config rnet --name rnet --commit abc1234 --hardware "2 EPYC cores"
 """
 
 import argparse

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -10,9 +11,13 @@ RESULTS = ROOT / "results"
 NOTICE = "<!-- Made by scripts/results_pages.py from results/templates/{}. Edit that. -->\n"
 
 
+def _records(folder: str) -> dict[str, Any]:
+    return {path.stem: json.loads(path.read_bytes()) for path in sorted((RESULTS / folder).glob("*.json"))}
+
+
 def pages() -> dict[Path, str]:
-    runs = {path.stem: json.loads(path.read_bytes()) for path in sorted(RESULTS.glob("runs/*.json"))}
     reader = json.loads((RESULTS / "reader.json").read_bytes())
+    records = {"runs": _records("runs"), "comparisons": _records("comparisons"), "reader": reader}
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(RESULTS / "templates"),
         undefined=jinja2.StrictUndefined,
@@ -21,7 +26,7 @@ def pages() -> dict[Path, str]:
     )
     templates.filters.update(score="{:.1f}".format, count="{:,.0f}".format)
     return {
-        ROOT / "docs" / name: NOTICE.format(name) + templates.get_template(name).render(runs=runs, reader=reader)
+        ROOT / "docs" / name: NOTICE.format(name) + templates.get_template(name).render(records)
         for name in templates.list_templates()
     }
 
