@@ -12,7 +12,8 @@ NOTICE = "<!-- Made by scripts/results_pages.py from results/templates/{}. Edit 
 
 
 def _records(folder: str) -> dict[str, Any]:
-    return {path.stem: json.loads(path.read_bytes()) for path in sorted((RESULTS / folder).glob("*.json"))}
+    paths = sorted((RESULTS / folder).glob("*.json"), key=lambda path: path.stem)
+    return {path.stem: json.loads(path.read_bytes()) for path in paths}
 
 
 def pages() -> dict[Path, str]:
