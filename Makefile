@@ -11,16 +11,23 @@ WORKERS ?= 2
 # Without cached bytecode, every import of TensorFlow takes half a minute.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench requirements
+.PHONY: install kernels demo test lint sanitize bench requirements
+
+NATIVE := $(wildcard native/*.h native/*.cc)
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: requirements.txt pyproject.toml
+$(VENV)/.installed: requirements.txt pyproject.toml native/CMakeLists.txt $(NATIVE)
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or 3.12 is needed; name one with PYTHON=" >&2; exit 2; }
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 	$(INSTALL) -r requirements.txt -e ".[dev]"
 	touch $@
+
+# Builds the kernels again, such as after installing a compiler.
+kernels:
+	rm -f $(VENV)/.installed
+	$(MAKE) install
 
 demo: install
 	$(BIN)/python main.py --config=configs/demo.py --workdir=runs/demo > /dev/null
@@ -31,9 +38,18 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 test: lint
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+# The kernels' tests under AddressSanitizer and UndefinedBehaviorSanitizer. It needs Linux, GCC and CMake.
+sanitize: install
+	cmake -S native -B build/sanitize -DRCQA_SANITIZE=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
+	cmake --build build/sanitize --parallel $(WORKERS)
+	RCQA_KERNEL_LIBRARIES=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(BIN)/pytest --capture=sys tests/ops
 
 bench: install
 	$(BIN)/python benchmarks/compare.py $(ARGS)

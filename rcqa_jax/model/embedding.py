@@ -6,8 +6,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from rcqa_jax.batch import Batch, Words
 from rcqa_jax.model.characters import Characters
-from rcqa_jax.model.layer import Features, Layer, Mask, Text, dense, masked_softmax, rms_norm
-from rcqa_jax.model.recurrent import Parts, sigmoid
+from rcqa_jax.model.layer import Layer, Text, dense, rms_norm
+from rcqa_jax.ops.arrays import Features, Mask, Parts, sigmoid
+from rcqa_jax.ops.attention import Memory, attention
 
 Tokens = Int[Array, "batch time"]
 
@@ -32,21 +33,20 @@ class Alignment(nn.Module):
     @nn.compact
     def __call__(self, context: Text, question: Text) -> tuple[Features, Features]:
         project = dense(self.size, "projection")
-        sides = [nn.relu(project(text.features)) for text in (context, question)]
-        if self.normalised:
-            sides = [side * self.size**-0.25 for side in map(rms_norm("norm"), sides)]
-        scores = jnp.einsum("btd,bjd->btj", *sides)
+        sides = [nn.relu(project(*text)) for text in (context, question)]
+        # Attention divides its scores by the root of the size, which only the normalised form wants.
+        u, q = map(rms_norm("norm"), sides) if self.normalised else (side * self.size**0.25 for side in sides)
         return (
-            masked_softmax(scores, question.mask[:, None]) @ question.features,
-            masked_softmax(scores.swapaxes(1, 2), context.mask[:, None]) @ context.features,
+            attention(u, context.mask, Memory(question.mask, q, question.features))[0],
+            attention(q, question.mask, Memory(context.mask, u, context.features))[0],
         )
 
 
 class Highway(nn.Module):
     @nn.compact
-    def __call__(self, x: Features) -> Features:
-        gate = sigmoid(dense(x.shape[-1], "gate")(x))
-        return gate * nn.relu(dense(x.shape[-1], "transform")(x)) + (1 - gate) * x
+    def __call__(self, x: Features, mask: Mask | None = None) -> Features:
+        gate = sigmoid(dense(x.shape[-1], "gate")(x, mask))
+        return gate * nn.relu(dense(x.shape[-1], "transform")(x, mask)) + (1 - gate) * x
 
 
 class Embedding(Layer):
@@ -75,13 +75,13 @@ class Embedding(Layer):
         if config.match_features:
             features.append([match_flags(batch.words, tokens[i], tokens[1 - i], masks[1 - i]) for i in (0, 1)])
 
-        layers: list[nn.Module] = [Highway(name=f"highway_{index}") for index in range(config.highway_layers)]
-        if config.project_embedding:
-            layers.insert(0, dense(config.hidden_size, "projection", use_bias=False))
+        project = dense(config.hidden_size, "projection", use_bias=False) if config.project_embedding else None
+        highways = [Highway(name=f"highway_{index}") for index in range(config.highway_layers)]
 
-        def mix(parts: Parts) -> Parts:
-            for layer in layers:
-                parts = [layer(jnp.concatenate(parts, axis=-1))]
+        def mix(parts: Parts, mask: Mask) -> Parts:
+            parts = [project(parts, mask)] if project else parts
+            for highway in highways:
+                parts = [highway(jnp.concatenate(parts, axis=-1), mask)]
             return parts
 
-        return [(mix(parts), mask) for *parts, mask in zip(*features, masks, strict=True)]
+        return [(mix(parts, mask), mask) for *parts, mask in zip(*features, masks, strict=True)]

@@ -1,11 +1,11 @@
 """A stack of whichever layer the config puts where the papers have an RNN."""
 
 import flax.linen as nn
-import jax.numpy as jnp
 
-from rcqa_jax.model.layer import Features, Layer, Mask
+from rcqa_jax.model.layer import Layer
 from rcqa_jax.model.qanet import QANetBlock
-from rcqa_jax.model.recurrent import RNN, Parts
+from rcqa_jax.model.recurrent import RNN
+from rcqa_jax.ops.arrays import Features, Mask, Parts
 
 
 class Encoder(Layer):
@@ -18,7 +18,7 @@ class Encoder(Layer):
     def __call__(self, parts: Parts, mask: Mask) -> Features:
         for index in range(self.layers):
             if self.config.sequence_layer == "qanet":
-                x = QANetBlock(self.config, self.dropout, name=f"layer_{index}")(jnp.concatenate(parts, -1), mask)
+                x = QANetBlock(self.config, self.dropout, name=f"layer_{index}")(parts, mask)
             else:
                 x = RNN(self.config.sequence_layer, self.width, self.one_way, name=f"layer_{index}")(parts, mask)
             parts = [self.dropout(x)]

@@ -1,19 +1,18 @@
 """What the layers share: padded text, a softmax that ignores padding, and dropout that belongs to examples."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Int, UInt32
 
 from rcqa_jax.config import ModelConfig
-
-Features = Float[Array, "batch time dim"]
-Mask = Bool[Array, "batch time"]
-
-# The logit of padding. It is finite so that a row of nothing but padding gives no NaN.
-MASKED = -1e30
+from rcqa_jax.ops.arrays import Features as Features
+from rcqa_jax.ops.arrays import Mask, Parts
+from rcqa_jax.ops.arrays import masked_softmax as masked_softmax
+from rcqa_jax.ops.linear import linear
 
 weight_init = nn.initializers.lecun_uniform()
 
@@ -23,26 +22,27 @@ class Text(NamedTuple):
     mask: Mask
 
 
-def masked_softmax(logits: Array, mask: Array, axis: int = -1) -> Array:
-    return nn.softmax(jnp.where(mask, logits.astype(jnp.float32), MASKED), axis).astype(logits.dtype)
+class Dense(nn.Module):
+    """Reads an array, or the parts of a concatenation. Given a mask, it leaves padding out."""
+
+    features: int
+    use_bias: bool
+
+    @nn.compact
+    def __call__(self, x: Array | Parts, mask: Mask | None = None) -> Array:
+        parts = x if isinstance(x, Sequence) else [x]
+        kernel = self.param("kernel", weight_init, (sum(part.shape[-1] for part in parts), self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None
+        return linear(parts, kernel, bias, mask)
 
 
-def masked_log_softmax(logits: Array, mask: Array) -> Array:
-    return nn.log_softmax(jnp.where(mask, logits.astype(jnp.float32), MASKED))
-
-
-def dense(features: int, name: str, use_bias: bool = True) -> nn.Dense:
-    return nn.Dense(features, use_bias=use_bias, kernel_init=weight_init, dot_general=_flat_product, name=name)
+def dense(features: int, name: str, use_bias: bool = True) -> Dense:
+    return Dense(features, use_bias, name=name)
 
 
 def rms_norm(name: str) -> nn.RMSNorm:
     """Its epsilon is large because an unknown word's features are near zero, and must not be blown up."""
     return nn.RMSNorm(epsilon=0.01, name=name)
-
-
-def _flat_product(x: Array, kernel: Array, *_: object, **__: object) -> Array:
-    """x @ kernel as a product of two matrices. With more axes, XLA transposes x to get the kernel's gradient."""
-    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
 
 
 def shifts(x: Features, width: int) -> list[Features]:

@@ -15,9 +15,10 @@ from rcqa_jax.batch import WORD_CHARACTERS, Batch, Tensor, Words
 from rcqa_jax.config import ModelConfig
 from rcqa_jax.model.embedding import Embedding, same_form
 from rcqa_jax.model.encoder import Encoder
-from rcqa_jax.model.layer import MASKED, Dropout, Features, Text, masked_log_softmax
+from rcqa_jax.model.layer import Dropout, Text
 from rcqa_jax.model.output import Answerability, LinearOutput, Logits, Pointer
 from rcqa_jax.model.verifier import Verifier
+from rcqa_jax.ops.arrays import MASKED, Features, masked_log_softmax
 
 Params = Any
 # Frozen word vectors: a table of any type and one scale for each row.

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from rcqa_jax.model.encoder import Encoder
-from rcqa_jax.model.layer import Features, Layer, Mask, Text, dense, masked_softmax, weight_init
-from rcqa_jax.model.recurrent import Cell, Vectors
+from rcqa_jax.model.layer import Layer, Text, dense, weight_init
+from rcqa_jax.model.recurrent import CellWeights
+from rcqa_jax.ops import cells
+from rcqa_jax.ops.arrays import Features, Mask, Vectors, masked_softmax
 
 Logits = Float[Array, "batch time"]
 
@@ -23,7 +25,7 @@ class LinearOutput(Layer):
     @nn.compact
     def __call__(self, earlier: Sequence[Features], last: Features, mask: Mask) -> tuple[Logits, Logits]:
         def logits(name: str, parts: Sequence[Features]) -> Logits:
-            return sum(dense(1, f"{name}_{index}")(part) for index, part in enumerate(parts))[..., 0]  # type: ignore[index]
+            return sum(dense(1, f"{name}_{index}")(part, mask) for index, part in enumerate(parts))[..., 0]  # type: ignore[index]
 
         reread = Encoder(self.config, self.dropout, name="encoder")([last], mask)
         return logits("start", [last, *earlier]), logits("end", [reread, *earlier])
@@ -36,7 +38,7 @@ class Summary(nn.Module):
 
     @nn.compact
     def __call__(self, text: Text) -> Vectors:
-        scores = dense(1, "v", use_bias=False)(jnp.tanh(dense(self.size, "key")(text.features)))[..., 0]
+        scores = dense(1, "v", use_bias=False)(jnp.tanh(dense(self.size, "key")(*text)))[..., 0]
         return pool(masked_softmax(scores, text.mask), text.features)
 
 
@@ -46,7 +48,7 @@ class Pointer(Layer):
     @nn.compact
     def __call__(self, context: Text, question: Text) -> tuple[Logits, Logits]:
         size = self.config.attention_size or self.width
-        keys = dense(size, "key", use_bias=False)(context.features)
+        keys = dense(size, "key", use_bias=False)(*context)
         query, v = dense(size, "query", use_bias=False), self.param("v", weight_init, (size, 1))[:, 0]
 
         def point(state: Vectors) -> Logits:
@@ -55,7 +57,8 @@ class Pointer(Layer):
         state = Summary(size, name="summary")(question)
         start = point(state)
         attended = pool(masked_softmax(start, context.mask), context.features)
-        (state,) = Cell("gru", state.shape[-1], name="cell")(attended.shape[-1])((state,), [attended])
+        cell = CellWeights("gru", state.shape[-1], name="cell")(attended.shape[-1])
+        (state,) = cells.step(cell, (state,), [attended])
         return start, point(state)
 
 
@@ -73,5 +76,5 @@ class Answerability(Layer):
             pool(end, context.features),
             *more,
         ]
-        hidden = nn.relu(dense(self.width, "hidden")(jnp.concatenate(evidence, axis=-1)))
+        hidden = nn.relu(dense(self.width, "hidden")(evidence))
         return dense(1, "logit")(hidden)[:, 0].astype(jnp.float32)

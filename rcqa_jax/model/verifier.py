@@ -11,8 +11,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from rcqa_jax.model.encoder import Encoder
-from rcqa_jax.model.layer import MASKED, Layer, Text, dense, masked_softmax
-from rcqa_jax.model.recurrent import Vectors
+from rcqa_jax.model.layer import Layer, Text, dense
+from rcqa_jax.ops.arrays import MASKED, Vectors, masked_softmax
 
 # In tokens: about a phrase, a sentence and a few sentences.
 REACHES = (4.0, 12.0, 36.0)
@@ -42,7 +42,7 @@ class Verifier(Layer):
         scores += bonus * same_lemma + jnp.log(near[:, 1:2] + FLOOR)
         found = masked_softmax(scores, context.mask[:, None]) @ u
 
-        compared = nn.relu(dense(self.width, "compare")(jnp.concatenate([q, found, q * found, occurs], axis=-1)))
+        compared = nn.relu(dense(self.width, "compare")([q, found, q * found, occurs], question.mask))
         states = Encoder(self.config, self.dropout, name="encoder")([compared, occurs], question.mask)
         # The largest of each feature, since one unsupported word is enough. A filler has no words at all.
         largest = jnp.where(question.mask[..., None], states, MASKED).max(axis=1)

@@ -19,6 +19,7 @@ from rcqa_jax.inference.ensemble import member_verdicts
 from rcqa_jax.inference.evaluation import evaluate, raw_outcomes
 from rcqa_jax.inference.scorer import Scorer
 from rcqa_jax.model.network import Network, initial_params
+from rcqa_jax.ops import paths
 from rcqa_jax.storage.checkpoints import Checkpoints
 from rcqa_jax.storage.run import Run, claimed
 from rcqa_jax.training.devices import Devices, to_host
@@ -44,6 +45,7 @@ class Outcome(NamedTuple):
 def train(config: Config, run: Run) -> Outcome:
     stop, devices = Stop(config.train.max_minutes), Devices(config.train)
     check_inputs(config, run)
+    log.info("Kernels: %s.", paths.describe(config.model.dtype))
     with contextlib.ExitStack() as stack:
         if devices.is_lead:
             stack.enter_context(claimed(run.directory))

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from jax.sharding import PartitionSpec as P
 from rcqa_jax.config import OptimizerConfig, TrainConfig
 from rcqa_jax.data.plan import FILLER
 from rcqa_jax.model.network import Network, example_losses, initial_params, read
+from rcqa_jax.ops import paths
 from rcqa_jax.recipes import load_config
 from rcqa_jax.training.devices import Devices, sharded_step, to_host
 from rcqa_jax.training.optimizer import make_plateau, make_schedule
@@ -63,8 +65,11 @@ def test_a_step_on_two_devices_applies_the_single_device_gradient(toy, single_de
     assert_close(state.averaged, jax.tree.map(lambda old, new: 0.1 * old + 0.9 * new, params, expected), 5e-7)
 
 
-@pytest.mark.parametrize("spec", ["bidaf", "bidaf_char", "rnet", "rnet_original", "rnet_improved", "qanet", "friends"])
-def test_the_step_lowers_for_tpu_and_cuda_in_bfloat16(toy, spec):
+@pytest.mark.parametrize(("platform", "path"), [("tpu", paths.SCAN), ("cuda", paths.GPU)])
+@pytest.mark.parametrize(
+    "spec", ["bidaf", "bidaf_char", "rnet", "rnet_original", "rnet_improved", "qanet", "friends", "recommended"]
+)
+def test_the_step_lowers_for_an_accelerator_in_bfloat16(toy, spec, platform, path):
     config = load_config(spec, {"model.dtype": "bfloat16"})
     learner = Learner(Network(config.model, toy.vocabulary.alphabet_size), config.optimizer, 10)
     state = jax.eval_shape(lambda: learner.initial_state(initial_params(learner.network, KEY, 6), KEY))
@@ -74,8 +79,10 @@ def test_the_step_lowers_for_tpu_and_cuda_in_bfloat16(toy, spec):
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=NamedSharding(mesh, spec)), tree)
 
     inputs = shapes(state, P()), shapes(toy.vectors, P()), shapes(toy.batch([[0], [1]]), P("data"))
-    lowered = export.export(sharded_step(learner, mesh), platforms=["tpu", "cuda"])(*inputs)
-    assert "bf16" in lowered.mlir_module()
+    with paths.using(path):
+        lowered = export.export(sharded_step(learner, mesh), platforms=[platform])(*inputs)
+    products = re.findall(r"stablehlo.dot_general.*-> tensor<.*x(\w+)>", lowered.mlir_module())
+    assert products.count("bf16") > 0.9 * len(products) > 0
     assert not any(output.dtype == "bfloat16" for output in lowered.out_avals)
 
 
