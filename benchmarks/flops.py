@@ -15,7 +15,7 @@ MATRIX_SIZE = 2048
 
 def rnet_step_flops(params: Any, batch: Batch, vector_size: int) -> float:
     """Two for each multiply-add, three times over for the backward pass. Padding counts for nothing."""
-    n, m = batch.context_length.astype(float), batch.question_length.astype(float)
+    n, m = batch.context_length.astype(float), batch.question_length + 1.0  # with the null token
     total = 0.0
     for name, weight in settings.flatten(params).items():
         if name.endswith("characters.kernel"):

@@ -129,9 +129,10 @@ class Twin(nn.Module):
 
     def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
         """Log-probabilities, [batch, 2, time]."""
-        texts = "context", "question"
-        masks = [torch.arange(batch[text].shape[1]) < batch[f"{text}_length"][:, None] for text in texts]
-        embedded = self.embedding(batch["vector"], batch["characters"], *(batch[text] for text in texts))
+        texts = batch["context"], torch.cat([batch["context"][:, :1], batch["question"]], 1)  # after the null token
+        lengths = batch["context_length"], batch["question_length"] + 1
+        masks = [torch.arange(text.shape[1]) < length[:, None] for text, length in zip(texts, lengths, strict=True)]
+        embedded = self.embedding(batch["vector"], batch["characters"], *texts)
         (u, q), mask = map(self.encoder, embedded, masks), masks[0]
         earlier = self.first(u, mask, q, masks[1])
         last = self.second(earlier, mask) if self.is_bidaf else self.second(earlier, mask, earlier, mask)

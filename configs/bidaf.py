@@ -9,4 +9,7 @@ from rcqa_jax.recipes import base_config
 
 
 def get_config(argument: str = "") -> ConfigDict:
-    return base_config(argument)  # The defaults are this model.
+    config = base_config(argument)  # The defaults are this model, but for two details of the papers' starter code.
+    config.model.character_scale = 0.1
+    config.model.question_null = True
+    return config

@@ -9,7 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from rcqa_jax import InputError
-from rcqa_jax.recipes import base_config
+from rcqa_jax.recipes import named_config
 
 # Each row is an earlier row and what it changes.
 ROWS: dict[str, tuple[str | None, dict[str, Any]]] = {
@@ -39,6 +39,6 @@ def get_config(argument: str = "") -> ConfigDict:
     rows = [word for word in words if word != "sample"] or ["tuned"]
     if len(rows) > 1 or rows[0] not in ROWS:
         raise InputError(f"there is no row {','.join(rows)!r}; choose one of {', '.join(ROWS)}")
-    config = base_config("sample" if "sample" in words else "")
+    config = named_config("bidaf", "sample" if "sample" in words else "")
     config.update_from_flattened_dict(changes(rows[0]))
     return config

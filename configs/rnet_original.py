@@ -5,11 +5,11 @@ python main.py --config=configs/rnet_original.py
 
 from ml_collections import ConfigDict
 
-from rcqa_jax.recipes import base_config
+from rcqa_jax.recipes import named_config
 
 
 def get_config(argument: str = "") -> ConfigDict:
-    config = base_config(argument)
+    config = named_config("bidaf", argument)
     config.model.hidden_size = 75
     config.model.characters = "gru"
     config.model.project_embedding = False

@@ -72,6 +72,10 @@ class ModelConfig:
     characters: Literal["none", "cnn", "lstm", "gru"] = "none"
     character_size: Count = 64
     character_width: Count = 5
+    # The standard deviation that the table of characters starts with.
+    character_scale: Positive = 1.0
+    # Whether the question starts with the null token, as the context does.
+    question_null: bool = False
     # Three flags for each token: it occurs in the other text as written, lower-cased, and by lemma.
     match_features: bool = False
     # Each token's attention over the other text's word vectors.

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from rcqa_jax import Reader
+from rcqa_jax import Reader, settings
 from rcqa_jax.data.corpus import Corpus
 from rcqa_jax.data.formats import read_examples
+from rcqa_jax.storage.run import Run
 from tests.helpers import CLEAN, ROOT
 
 FORMATS = ROOT / "tests" / "formats"
@@ -32,3 +33,19 @@ def test_a_format_1_run_resumes(rcqa, tmp_path):
     assert result.status == 0, result.err
     assert json.loads(rcqa("train", "--mode=eval", f"--workdir={run}", "--checkpoint=latest").out)["step"] == 102
     assert json.loads(result.out)["HasAns_exact"] == 80
+
+
+@pytest.mark.parametrize("start", ["resume", "fine-tune"])
+def test_a_format_1_run_keeps_its_network_under_the_config_that_started_it(rcqa, tmp_path, start):
+    source, run = FORMATS / "1" / "run", Run(tmp_path / "run")
+    stored = settings.flatten(json.loads((source / "run.json").read_text())["config"])
+    stored |= {"data.train": CLEAN, "data.eval": CLEAN, "train.max_steps": 102}
+    if start == "resume":
+        shutil.copytree(source, run.directory)
+    else:
+        stored |= {"train.init_from": source, "train.max_steps": 2}
+    flags = [f"--config.{key}={value}" for key, value in stored.items()]
+    result = rcqa("train", "--config=bidaf", *flags, f"--workdir={run.directory}")
+    assert result.status == 0, result.err
+    assert "model.question_null stays False" in result.err
+    assert not run.manifest().config.model.question_null

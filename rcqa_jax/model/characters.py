@@ -19,7 +19,8 @@ class Characters(nn.Module):
     @nn.compact
     def __call__(self, spellings: Spellings) -> Float[Array, "words dim"]:
         size, mask = self.config.character_size, spellings > 0
-        table = self.param("embedding", nn.initializers.normal(1.0), (self.alphabet_size, size)).at[0].set(0)
+        table_init = nn.initializers.normal(self.config.character_scale)
+        table = self.param("embedding", table_init, (self.alphabet_size, size)).at[0].set(0)
         if self.config.characters == "cnn":
             kernel = self.param("kernel", weight_init, (self.config.character_width, size, size))
             bias = self.param("bias", nn.initializers.zeros, (size,))

@@ -39,6 +39,9 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, batch: Batch, vectors: WordVectors) -> Spans:
         config = self.config
+        if config.question_null:
+            with_null = jnp.concatenate([batch.context[:, :1], batch.question], axis=1)
+            batch = batch._replace(question=with_null, question_length=batch.question_length + 1)
         dropout = Dropout(config.dropout, config.dropout_per_sequence, batch.row, name="dropout")
         table, scales = (jnp.asarray(part)[batch.words.vector] for part in vectors)
         word_vectors = (table * scales[:, None]).astype(config.dtype)

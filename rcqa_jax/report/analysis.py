@@ -111,7 +111,8 @@ def _heat_maps(model: Ensemble, corpus: Corpus) -> list[HeatMap]:
     heat_maps = []
     for row in reading.gold_rows:
         context = ["(no answer)", *words(rows.context_start[row], rows.context_length[row])]
-        question = words(rows.question_start[row], rows.question_length[row])
+        question = context[:1] * model.config.model.question_null
+        question += words(rows.question_start[row], rows.question_length[row])
         for block, weights in maps[row].items():
             memory = context if weights[0, len(question) :].any() or "self" in block else question
             asked = chosen.examples[rows.example[row]].question

@@ -27,6 +27,8 @@ MAY_CHANGE_ON_RESUME = tuple(
 )
 # Model settings that leave the weights' shapes and meaning alone, and so stay free in fine-tuning.
 _NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype", "model.answerability_weight")
+# The papers' configs set these, and runs that the same configs started without them must still go on.
+_KEPT_FROM_STORED = ("model.character_scale", "model.question_null")
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +61,15 @@ def check_inputs(config: Config, run: Run) -> None:
 
 def prepare(config: Config, run: Run) -> Job:
     """Reads the data. It writes nothing to the run directory."""
-    is_resumed, source = run.has_checkpoint(), None
+    is_resumed, source, asked = run.has_checkpoint(), None, settings.flatten(config)
     if is_resumed:
         config = _on_resume(config, run)
     elif config.train.init_from:
         source = load_trained(config.train.init_from)
         config = _with_architecture_of(source.config, config)
+    for key in _KEPT_FROM_STORED:
+        if asked[key] not in (kept := settings.flatten(config)[key], settings.flatten(Config())[key]):
+            log.info("%s stays %s, as in the stored model.", key, kept)
 
     training, evaluation = load_splits(config.data)
     identities = {**_names(config), "data.train": training.fingerprint, "data.eval": evaluation.fingerprint}
@@ -101,7 +106,9 @@ def prepare(config: Config, run: Run) -> Job:
 def _on_resume(config: Config, run: Run) -> Config:
     """A fine-tuning run has its own copy of what it started from, which may be gone by now."""
     stored = run.manifest().config
-    return _with_architecture_of(stored, config) if config.train.init_from and stored.train.init_from else config
+    if config.train.init_from and stored.train.init_from:
+        return _with_architecture_of(stored, config)
+    return settings.replace(config, {key: settings.flatten(stored)[key] for key in _KEPT_FROM_STORED})
 
 
 def _with_architecture_of(source: Config, config: Config) -> Config:
@@ -110,7 +117,7 @@ def _with_architecture_of(source: Config, config: Config) -> Config:
         key for key in ours if (key.startswith("model.") and key not in _NOT_ARCHITECTURE) or key == "data.language"
     ]
     for key in keys:
-        if ours[key] not in (theirs[key], defaults[key]):
+        if ours[key] not in (theirs[key], defaults[key]) and key not in _KEPT_FROM_STORED:
             raise InputError(
                 f"{key}={ours[key]} differs from the {theirs[key]} of train.init_from, which fixes the architecture; "
                 "leave it out, as configs/finetune.py does"

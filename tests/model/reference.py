@@ -205,7 +205,7 @@ def verifier(config, p, u, q, same_lemma, answer):
 
 def network(config, p, vocabulary, context_words, question_words):
     """The probability of each span, with "no answer" at (0, 0)."""
-    texts = ["", *context_words], question_words
+    texts = ["", *context_words], [""] * config.question_null + question_words
     u, q = (
         encoder(config, p["encoder"], embedding(config, p["embedding"], vocabulary, *pair))
         for pair in (texts, texts[::-1])
