@@ -45,6 +45,7 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx512 -mavx512f -mavx512dq -mavx2 -mfma)
+  add_kernels(avx512bf16 -mavx512bf16 -mavx512bw -mavx512f -mavx512dq -mavx2 -mfma)
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(sse2)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

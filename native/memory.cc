@@ -40,7 +40,7 @@ RCQA_INLINE Vector denominator(Vector query, Vector key) {
 
 // The scores less the sum of v, which the softmax would cancel. `keys` is transposed.
 template <bool kFactored, int kRows>
-void score_rows(Input queries, const Packed& keys, const float* v, Output scores) {
+void score_rows(Input queries, const Panels<1>& keys, const float* v, Output scores) {
   const float* query[kRows];
   for (int row = 0; row < kRows; ++row) query[row] = queries[row];
   for_lanes(keys.width, [&](Lanes at) {
@@ -56,7 +56,7 @@ void score_rows(Input queries, const Packed& keys, const float* v, Output scores
 
 // Where g is the scores' gradient, sums g r (1 - r) for each query and for each key, and g r over all.
 template <bool kFactored, int kRows>
-void slope_rows(Input queries, const Packed& keys, Input d_scores, Output query_slopes, const Packed& key_slopes,
+void slope_rows(Input queries, const Panels<1>& keys, Input d_scores, Output query_slopes, const Panels<1>& key_slopes,
                 float* total) {
   const float* d_score[kRows];
   for (int row = 0; row < kRows; ++row) d_score[row] = d_scores[row];
@@ -129,15 +129,13 @@ MemoryGradients::MemoryGradients(Operands& outputs, const Memories& of)
   if (v) std::fill_n(v, keys.width, 0.0f);
 }
 
-const Packed& PackedKeys::plain() { return plain_ ? *plain_ : plain_.emplace(pack()); }
-
-const Packed* PackedKeys::exponentials_for(Input queries) {
+const Panels<1>* PackedKeys::exponentials_for(Input queries) {
   if (!is_in_range_) is_in_range_ = is_in_range(keys_);
   if (!*is_in_range_ || !is_in_range(queries)) return nullptr;
   if (!exponentials_) {
-    const Packed& packed = exponentials_.emplace(pack());
-    float* values = packed.row(0, 0);
-    for_lanes(packed.panels() * packed.height * kPanelWidth, [=](Lanes at) { at.set(values, exp(2 * at(values))); });
+    const Panels<1>& keys = packed(exponentials_);
+    float* values = keys.row(0, 0);
+    for_lanes(keys.panels() * keys.height * kPanelWidth, [=](Lanes at) { at.set(values, exp(2 * at(values))); });
   }
   return &*exponentials_;
 }
@@ -157,14 +155,14 @@ void MemoryForward::attend(Input queries, Output weights, Output pooled) {
   const Output scores = weights.columns({0, count});
   clear(weights.columns({count, weights.width - count}));
   if (memory_.v) {
-    const Packed* exponentials = keys_.exponentials_for(queries);
-    const Packed& keys = exponentials ? *exponentials : keys_.plain();
+    const Panels<1>* exponentials = keys_.exponentials_for(queries);
+    const Panels<1>& keys = exponentials ? *exponentials : keys_.plain();
     const Matrix terms = prepared(queries, exponentials);
     for_query_groups(queries.height, exponentials, [&]<bool kFactored, int kRows>(Range rows) {
       score_rows<kFactored, kRows>(terms.rows(rows), keys, memory_.v, scores.rows(rows));
     });
   } else {
-    multiply(queries, keys_.plain(), scores);
+    multiply(queries, keys_.factor(), scores);
   }
   for (Size row = 0; row < queries.height; ++row) softmax(scores[row], memory_.real, count, score_scale(memory_));
   multiply(scores, values_, pooled);
@@ -184,11 +182,11 @@ void MemoryBackward::undo(Input queries, Input weights, Input d_pooled, Output d
   for (Size row = 0; row < queries.height; ++row)
     softmax_backward(weights[row], d_scores[row], d_scores.width, score_scale(memory_));
   if (!memory_.v) {
-    multiply(d_scores, keys_.plain(), d_queries);
+    multiply(d_scores, keys_.factor(), d_queries);
     return add_transposed_product(d_scores, queries, d_keys_);
   }
-  const Packed* exponentials = keys_.exponentials_for(queries);
-  const Packed& keys = exponentials ? *exponentials : keys_.plain();
+  const Panels<1>* exponentials = keys_.exponentials_for(queries);
+  const Panels<1>& keys = exponentials ? *exponentials : keys_.plain();
   const Matrix terms = prepared(queries, exponentials);
   for_query_groups(queries.height, exponentials, [&]<bool kFactored, int kRows>(Range rows) {
     slope_rows<kFactored, kRows>(terms.rows(rows), keys, d_scores.rows(rows), d_queries.rows(rows), key_slopes_,

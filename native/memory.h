@@ -24,22 +24,27 @@ struct MemoryGradients {
   float* v;
 };
 
-// One example's keys, packed as they are or as e^(2 key), whichever the queries allow.
+// One example's keys, packed for dot products, or for additive scores as they are or as e^(2 key).
 class PackedKeys {
  public:
   PackedKeys(Input keys, bool transposed) : keys_(keys), transposed_(transposed) {}
 
-  const Packed& plain();
+  const Packed& factor() { return packed(factor_); }
+  const Panels<1>& plain() { return packed(plain_); }
   // Null if a key or a query is too large for its exponential.
-  const Packed* exponentials_for(Input queries);
+  const Panels<1>* exponentials_for(Input queries);
 
  private:
-  Packed pack() const { return transposed_ ? Packed::transposed(keys_) : Packed(keys_); }
+  template <class Layout>
+  const Layout& packed(std::optional<Layout>& kept) const {
+    return kept ? *kept : kept.emplace(transposed_ ? Layout::transposed(keys_) : Layout(keys_));
+  }
 
   Input keys_;
   bool transposed_;
   std::optional<bool> is_in_range_;
-  std::optional<Packed> plain_, exponentials_;
+  std::optional<Packed> factor_;
+  std::optional<Panels<1>> plain_, exponentials_;
 };
 
 // An example's share of the memories, up to its last real key.
@@ -76,7 +81,8 @@ class MemoryBackward {
  private:
   Memory memory_;
   PackedKeys keys_;
-  Packed values_transposed_, key_slopes_;
+  Packed values_transposed_;
+  Panels<1> key_slopes_;
   Matrix d_keys_, d_v_;
 };
 

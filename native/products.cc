@@ -7,11 +7,13 @@ namespace rcqa {
 namespace {
 
 // So many rows of a panel fit in the first-level cache beside the rows that stream past them.
-constexpr Size kDepth = 256;
-// The columns of `a` that a transposed product gathers at once: whole tiles on every instruction set.
-constexpr int kStrip = 24;
+constexpr Size kDepth = std::min(256, 4096 / kPanelWidth);
+// The columns of `a` that a transposed product gathers at once: whole tiles, and whole vectors.
+constexpr int kStrip = 4 * kTileRows;
 
-// Element (row, k) of the left-hand matrix, for the rows of one tile.
+using Factors = Words<kTermsInWord>;
+
+// Word (row, k) of the left-hand matrix, for the rows of one tile.
 struct ByRows {
   const float* rows[kTileRows];
 
@@ -47,7 +49,10 @@ void tile(const Left& left, const float* panel, Size depth, const Destination& t
 #pragma GCC unroll 2
     for (int vector = 0; vector < kVectors; ++vector) b[vector] = load(panel + k * kPanelWidth + vector * kLanes);
 #pragma GCC unroll 16
-    for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] += a(i / kVectors, k) * b[i % kVectors];
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      Vector& sum = sums[i / kVectors][i % kVectors];
+      sum = Factors::multiply_add(sum, a(i / kVectors, k), b[i % kVectors]);
+    }
   }
 #pragma GCC unroll 16
   for (int i = 0; i < kRows * kVectors; ++i)
@@ -74,7 +79,7 @@ struct Tile {
   }
 };
 
-// result = start + a b, for at most kChunkRows rows and kDepth columns of `a`.
+// result = start + a b, for at most kChunkRows rows and kDepth words of `a`.
 void block_product(Input a, Range depth, const Packed& b, Input start, Output result) {
   // Tiles are of nearly equal height, because a short one waits on its own sums.
   Tile<ByRows> tiles[kChunkRows / kTileRows];
@@ -93,11 +98,13 @@ void block_product(Input a, Range depth, const Packed& b, Input start, Output re
 }
 
 void product(Input a, const Packed& b, Input start, Output result) {
-  const Size chunks = ceil_div(a.height, kChunkRows), blocks = std::max<Size>(ceil_div(a.width, kDepth), 1);
+  const Size chunks = ceil_div(a.height, kChunkRows), blocks = std::max<Size>(ceil_div(b.height, kDepth), 1);
+  const Matrix scratch = scratch_for_words<kTermsInWord>(std::min(a.height, kChunkRows), a.width);
   for (Size chunk = 0; chunk < chunks; ++chunk) {
     const Range rows = share(a.height, chunks, chunk);
+    const Input words = Factors::along(a.rows(rows), scratch);
     for (Size block = 0; block < blocks; ++block) {
-      block_product(a.rows(rows), share(a.width, blocks, block), b, (block ? result : start).rows(rows),
+      block_product(words, share(words.width, blocks, block), b, (block ? result : start).rows(rows),
                     result.rows(rows));
     }
   }
@@ -105,24 +112,32 @@ void product(Input a, const Packed& b, Input start, Output result) {
 
 }  // namespace
 
-void Packed::assign(Input source) {
-  height = source.height;
+template <int kTerms>
+void Panels<kTerms>::assign(Input source) {
+  height = ceil_div(source.height, kTerms);
   for (Size k = 0; k < height; ++k) {
-    for_lanes(width, [values = source[k], first = row(0, k), step = height * kPanelWidth](Lanes at) {
-      store(first + at.first / kPanelWidth * step + at.first % kPanelWidth, at(values));
+    for_lanes(width, [source, k, first = row(0, k), step = height * kPanelWidth](Lanes at) {
+      store(first + at.first / kPanelWidth * step + at.first % kPanelWidth, Words<kTerms>::down(source, k, at));
     });
   }
 }
 
-Packed Packed::transposed(Input source) {
-  Packed packed(source.width, source.height);
+template <int kTerms>
+Panels<kTerms> Panels<kTerms>::transposed(Input source) {
+  Panels packed(source.width, source.height);
+  const Matrix scratch = scratch_for_words<kTerms>(1, source.width);
   for (Size column = 0; column < packed.width; ++column) {
     float* target = packed.column(column);
-    const float* values = source[column];
-    for (Size k = 0; k < packed.height; ++k) target[k * kPanelWidth] = values[k];
+    const float* words = Words<kTerms>::along(source.rows(Range{column, 1}), scratch)[0];
+    for (Size k = 0; k < packed.height; ++k) target[k * kPanelWidth] = words[k];
   }
   return packed;
 }
+
+template class Panels<1>;
+#if defined(__AVX512BF16__)
+template class Panels<2>;
+#endif
 
 void multiply(Input a, const Packed& b, Output result, const float* bias) {
   const Matrix zeros(1, b.width);
@@ -135,12 +150,10 @@ void add_transposed_product(Input a, const Packed& b, Output result) {
   alignas(64) float strip[kChunkRows * kStrip];
   for (Size first = 0; first < a.width; first += kStrip) {
     const Size width = std::min<Size>(kStrip, a.width - first), count = ceil_div(width, kTileRows);
-    for (Size k = 0; k < a.height; ++k) {
-      if (width == kStrip) {
-        std::memcpy(strip + k * kStrip, a[k] + first, sizeof(float) * kStrip);
-      } else {
-        std::copy_n(a[k] + first, width, strip + k * kStrip);
-      }
+    for (Size k = 0; k < b.height; ++k) {
+      for_lanes(width, [&, columns = a.columns({first, width})](Lanes at) {
+        store(strip + k * kStrip + at.first, Factors::down(columns, k, at));
+      });
     }
     Tile<ByColumns> tiles[kStrip / kTileRows];
     for (Size i = 0; i < count; ++i) {
@@ -152,7 +165,7 @@ void add_transposed_product(Input a, const Packed& b, Output result) {
       }
     }
     for (Size panel = 0; panel < b.panels(); ++panel) {
-      for (Size i = 0; i < count; ++i) tiles[i].run(b, panel, {0, a.height});
+      for (Size i = 0; i < count; ++i) tiles[i].run(b, panel, {0, b.height});
     }
   }
 }

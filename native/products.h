@@ -3,7 +3,7 @@
 // Each element is summed in one fixed order, so a row's result does not depend on the rows beside it.
 #pragma once
 
-#include "view.h"
+#include "factors.h"
 
 namespace rcqa {
 
@@ -13,13 +13,15 @@ inline constexpr int kTileRows = kRegisters == 32 ? 8 : 6;
 // How many tokens are worked on at once, so that all that is computed from them stays in the cache.
 inline constexpr Size kChunkRows = 192;
 
-// A right-hand matrix, cut into panels of columns that are each contiguous. Columns past its width are zero.
-class Packed {
+// A matrix of words, cut into panels of columns that are each contiguous. Columns past its width are zero.
+template <int kTerms>
+class Panels {
  public:
-  // Room for `most_rows`, to be filled by `assign`.
-  Packed(Size most_rows, Size width) : height(most_rows), width(width), panels_(panels() * most_rows, kPanelWidth) {}
-  explicit Packed(Input source) : Packed(source.height, source.width) { assign(source); }
-  static Packed transposed(Input source);
+  // Room for `most_rows` of a matrix, to be filled by `assign`.
+  Panels(Size most_rows, Size width)
+      : height(ceil_div(most_rows, kTerms)), width(width), panels_(panels() * height, kPanelWidth) {}
+  explicit Panels(Input source) : Panels(source.height, source.width) { assign(source); }
+  static Panels transposed(Input source);
 
   void assign(Input source);
 
@@ -27,9 +29,9 @@ class Packed {
   Range columns_of(Size panel) const {
     return {panel * kPanelWidth, std::min<Size>(kPanelWidth, width - panel * kPanelWidth)};
   }
-  // kPanelWidth floats, which the panel's next row follows.
+  // kPanelWidth words, which the panel's next row follows.
   float* row(Size panel, Size row) const { return panels_.data + (panel * height + row) * kPanelWidth; }
-  // The top of a column, whose floats are kPanelWidth apart.
+  // The top of a column, whose words are kPanelWidth apart.
   float* column(Size column) const { return row(column / kPanelWidth, 0) + column % kPanelWidth; }
 
   Size height, width;
@@ -37,6 +39,9 @@ class Packed {
  private:
   Matrix panels_;
 };
+
+// The right-hand matrix of a product.
+using Packed = Panels<kTermsInWord>;
 
 // result = a b, plus `bias` in every row if there is one.
 void multiply(Input a, const Packed& b, Output result, const float* bias = nullptr);

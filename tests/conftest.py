@@ -28,6 +28,16 @@ def private_cache(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+@pytest.fixture
+def exact_products(monkeypatch):
+    """For runs that must agree closely although they add in another order. Rounding would magnify the difference."""
+    from rcqa_jax.ops import paths
+
+    monkeypatch.setenv(paths.VARIABLE, paths.current())
+    with paths.using(paths.current()):  # A step that was traced before must be traced again.
+        yield
+
+
 class Result(NamedTuple):
     status: int
     out: str

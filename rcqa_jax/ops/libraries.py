@@ -6,15 +6,17 @@ import importlib.metadata
 import os
 from pathlib import Path
 
-# The fastest first. Only the sanitizer's build has the last.
-INSTRUCTION_SETS = ("avx512", "avx2", "neon", "sse2", "emulated512")
+# These round the factors of their products to bfloat16, as a TPU does.
+ROUNDING = "avx512bf16"
+# The fastest of the exact ones first. Only the sanitizer's build has the emulated one.
+INSTRUCTION_SETS = ("avx512", "avx2", "neon", "sse2", "emulated512", ROUNDING)
 # What native/probe.cc must report, or the libraries were built from another version.
 INTERFACE = 1
 
 
 @functools.cache
 def usable() -> dict[str, Path]:
-    """The libraries that this CPU can run, the fastest first."""
+    """The libraries that this CPU can run, in the order above."""
     for folder in _folders():
         try:
             probe = ctypes.CDLL(str(folder / "libprobe.so"))

@@ -3,6 +3,7 @@
 scan             the definitions, in `lax.scan` and `jnp`; the path on TPUs
 gpu              the same, arranged as fewer and larger operations
 avx512, avx2...  the C++ kernels for that instruction set, on a CPU and in float32
+avx512bf16       the same with products rounded to bfloat16, which training prefers
 """
 
 import os
@@ -30,12 +31,16 @@ def available() -> list[str]:
     return [GPU, SCAN] if platform == "gpu" else [SCAN, GPU]
 
 
-def current(dtype: DTypeLike = jnp.float32) -> str:
+def current(dtype: DTypeLike = jnp.float32, training: bool = False) -> str:
     choices, path = available(), _forced.value or os.environ.get(VARIABLE, "").strip().lower()
     if path and path not in choices:
         raise InputError(f"{VARIABLE}={path} cannot run here; unset it or choose from {', '.join(choices)}")
-    path = path or choices[0]
+    path = path or _default(training)
     return SCAN if path in libraries.INSTRUCTION_SETS and jnp.dtype(dtype) != jnp.float32 else path
+
+
+def _default(training: bool) -> str:
+    return libraries.ROUNDING if training and libraries.ROUNDING in available() else available()[0]
 
 
 def is_native(*arrays: jax.Array) -> bool:
@@ -48,10 +53,10 @@ def using(path: str) -> AbstractContextManager[None]:
 
 
 def describe(dtype: DTypeLike) -> str:
-    """The path in use and, if there is a faster one, how to get it."""
-    path, best = current(dtype), available()[0]
+    """The path that training uses and, if there is a faster one, how to get it."""
+    path, best = current(dtype, training=True), _default(training=True)
     name = {SCAN: "lax.scan", GPU: "lax.scan, arranged for GPUs"}.get(path, f"native {path}")
-    if current() != best:
+    if current(training=True) != best:
         return f"{name}, as {VARIABLE} asks; unset it for {best}, the fastest here"
     if path != best:
         return f"{name}; the native ones, which are faster, need model.dtype=float32"

@@ -14,6 +14,7 @@ from jaxtyping import Array
 from rcqa_jax.batch import Batch
 from rcqa_jax.config import OptimizerConfig
 from rcqa_jax.model.network import Network, Params, WordVectors, example_losses, read
+from rcqa_jax.ops import paths
 from rcqa_jax.training.optimizer import make_optimizer, make_plateau, make_schedule
 
 DATA_AXIS = "data"
@@ -55,7 +56,8 @@ class Learner:
             spans = read(self.network, params, vectors, batch, dropout_key=key)
             return (example_losses(self.network.config, spans, batch.span) * batch.weight).sum()
 
-        sums, rows = lax.psum((jax.value_and_grad(loss_sum)(params), batch.weight.sum()), DATA_AXIS)
+        with paths.using(paths.current(training=True)):
+            sums, rows = lax.psum((jax.value_and_grad(loss_sum)(params), batch.weight.sum()), DATA_AXIS)
         return jax.tree.map(lambda total: total / rows, sums)
 
     def step(self, state: TrainState, vectors: WordVectors, batch: Batch) -> tuple[TrainState, StepMetrics]:

@@ -9,8 +9,11 @@ from rcqa_jax.ops import libraries, paths
 from rcqa_jax.ops.cells import GRU, LSTM, Gate
 
 NATIVE = list(libraries.usable())
+EXACT = [path for path in NATIVE if path != libraries.ROUNDING]
 TUNED = [*NATIVE, paths.GPU]
 EVERY = [*TUNED, paths.SCAN]
+# bfloat16 keeps 8 bits of each factor.
+ROUNDING_ERROR = 3e-2
 needs_kernels = pytest.mark.skipif(not NATIVE, reason="the kernels were not built")
 
 # Around each vector's and each tile's width.
@@ -59,8 +62,9 @@ def assert_paths_match(tuned, function, *inputs, definition=None, tolerance=2e-5
         expected = values_and_gradients(definition or function, *inputs)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(expected))
     for path in tuned:
+        allowed = max(tolerance, ROUNDING_ERROR) if path == libraries.ROUNDING else tolerance
         with paths.using(path):
             actual = values_and_gradients(function, *inputs)
         for (name, wanted), got in zip(jax.tree.leaves_with_path(expected), jax.tree.leaves(actual), strict=True):
             scale = np.abs(wanted).max(initial=1)
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale, err_msg=f"{path} {name}")
+            np.testing.assert_allclose(got, wanted, rtol=0, atol=allowed * scale, err_msg=f"{path} {name}")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rcqa_jax.ops import paths
 from rcqa_jax.ops.linear import linear
 from rcqa_jax.ops.pooled_convolution import pooled_convolution
+from tests.helpers import assert_equal
 from tests.ops.checks import NATIVE, Draw, assert_paths_match, batches, seeds, sizes
 
 CPU = [*NATIVE, paths.SCAN]
@@ -27,6 +28,17 @@ def test_linear_is_a_product_of_the_concatenation(widths, size, batch, time, has
 
     weights = draw.matrix(2 + sum(widths), size), draw(size) if has_bias else None
     assert_paths_match(CPU, lambda x, *weights: linear([frozen, *x], *weights, mask), x, *weights, definition=plain)
+
+
+@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize(
+    ("rows", "width", "size"), [(1, 1, 1), (7, 17, 33), (33, 31, 16), (193, 48, 47), (385, 531, 65)]
+)
+def test_products_of_small_integers_are_exact_even_in_bfloat16(path, rows, width, size):
+    x, matrix, cotangent = (np.round(9 * Draw()(*shape)) for shape in ((rows, width), (width, size), (rows, size)))
+    with paths.using(path):
+        result, pullback = jax.vjp(lambda x, matrix: linear([x], matrix, None, np.ones(rows, bool)), x, matrix)
+    assert_equal((result, *pullback(cotangent)), (x @ matrix, cotangent @ matrix.T, x.T @ cotangent))
 
 
 @pytest.mark.parametrize("path", CPU)

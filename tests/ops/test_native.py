@@ -53,6 +53,13 @@ def test_an_op_calls_its_kernel_unless_the_variable_says_otherwise(name, monkeyp
     assert f"unset it for {NATIVE[0]}" in paths.describe("float32")
 
 
+@pytest.mark.skipif(libraries.ROUNDING not in NATIVE, reason="this CPU has no fast bfloat16 products")
+def test_only_training_rounds_its_products_and_the_variable_stops_that(monkeypatch):
+    assert (paths.current(), paths.current(training=True)) == ("avx512", libraries.ROUNDING)
+    monkeypatch.setenv(paths.VARIABLE, "avx512")
+    assert paths.current(training=True) == "avx512"
+
+
 @pytest.mark.parametrize(("platform", "path"), [("gpu", paths.GPU), ("tpu", paths.SCAN)])
 def test_an_accelerator_has_its_own_path(monkeypatch, platform, path):
     monkeypatch.setattr(jax, "default_backend", lambda: platform)

@@ -4,10 +4,22 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from rcqa_jax.ops import paths
+from rcqa_jax.ops import libraries, paths
 from rcqa_jax.ops.cells import GRU, Gate
 from rcqa_jax.ops.recurrence import recurrence
-from tests.ops.checks import EVERY, NATIVE, TUNED, Draw, assert_paths_match, batches, seeds, sizes, values_and_gradients
+from tests.ops.checks import (
+    EVERY,
+    EXACT,
+    NATIVE,
+    ROUNDING_ERROR,
+    TUNED,
+    Draw,
+    assert_paths_match,
+    batches,
+    seeds,
+    sizes,
+    values_and_gradients,
+)
 
 KINDS = ["gru", "lstm"]
 
@@ -45,7 +57,7 @@ def test_huge_inputs_saturate(kind):
     for path in TUNED:
         with paths.using(path):
             values, _, gradients = values_and_gradients(lambda x, cells: recurrence([x], mask, *cells), x, cells)
-        np.testing.assert_allclose(values, expected, atol=1e-5)
+        np.testing.assert_allclose(values, expected, atol=ROUNDING_ERROR if path == libraries.ROUNDING else 1e-5)
         assert all(np.abs(leaf).max() < 100 for leaf in jax.tree.leaves(gradients))
 
 
@@ -86,7 +98,7 @@ def test_an_example_gives_the_same_bits_alone_and_in_a_padded_batch(path, kind):
     np.testing.assert_array_equal(batched[7], np.pad(alone[0], ((0, 10), (0, 0))))
 
 
-@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("path", EXACT)
 def test_tanh_is_exact_to_a_few_units_in_the_last_place(path):
     """A GRU whose update gate is shut gives the tanh of its input."""
     x = np.geomspace(1e-20, 100, 20_000, dtype=np.float32) * np.resize(np.float32([1, -1]), 20_000)

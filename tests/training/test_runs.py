@@ -14,12 +14,14 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rcqa_jax.inference.scorer import Scorer
+from rcqa_jax.ops import paths
 from rcqa_jax.storage.checkpoints import Checkpoints
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run, claimed
 from rcqa_jax.training.devices import Devices
 from rcqa_jax.training.selection import selection_error
 from tests.helpers import CLEAN, ROOT, TINY, assert_close, assert_equal, write_json
+from tests.ops.checks import needs_kernels
 
 
 def evaluations(workdir):
@@ -130,6 +132,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoints(rcqa,
     assert rcqa("train", "--mode=eval", f"--workdir={tmp_path}").status == 0
 
 
+@pytest.mark.usefixtures("exact_products")
 def test_two_hosts_of_two_devices_give_the_result_of_one_and_eight_devices_resume_it(rcqa, tmp_path):
     arguments = *TINY, "--config.train.batch_size=8", "--config.train.max_steps=6", "--config.optimizer.epsilon=0.001"
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -149,6 +152,21 @@ def test_two_hosts_of_two_devices_give_the_result_of_one_and_eight_devices_resum
     assert [record["step"] for record in evaluations(tmp_path / "many")] == [6, 12]
 
 
+@needs_kernels
+@pytest.mark.usefixtures("exact_products")
+def test_a_run_changes_paths_as_it_resumes_and_optimised_code_gives_the_same(rcqa, tmp_path, monkeypatch):
+    arguments = *TINY, "--config.optimizer.epsilon=0.001"
+    assert rcqa("train", *arguments, "--config.train.max_steps=4", f"--workdir={tmp_path / 'one'}").status == 0
+    monkeypatch.delenv("XLA_FLAGS")
+    for steps, path, name in ((2, paths.SCAN, "lax.scan"), (4, paths.current(), "native")):
+        monkeypatch.setenv(paths.VARIABLE, path)
+        process = start(tmp_path / "both", *arguments, f"--config.train.max_steps={steps}")
+        assert process.communicate(timeout=400)[1].startswith(f"Kernels: {name}")
+        assert process.returncode == 0
+    assert_close(*(load_trained(tmp_path / name, "latest").params for name in ("both", "one")), 1e-4)
+
+
+@pytest.mark.usefixtures("exact_products")
 def test_pmap_trains_resumes_and_matches_jit(rcqa, tmp_path):
     for parallelism in ("pmap", "jit"):
         for steps in (6, 12):

@@ -42,6 +42,7 @@ def single_device(toy):
     return Learner(network, optimizer, horizon=10), params, *jax.device_get(jax.jit(jax.value_and_grad(loss))(params))
 
 
+@pytest.mark.usefixtures("exact_products")
 @pytest.mark.parametrize("parallelism", ["jit", "pmap"])
 def test_a_step_on_two_devices_applies_the_single_device_gradient(toy, single_device, parallelism):
     learner, params, loss, gradient = single_device
