@@ -11,7 +11,7 @@ WORKERS ?= 2
 # Without cached bytecode, every import of TensorFlow takes half a minute.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install kernels demo test lint sanitize bench requirements
+.PHONY: install kernels demo test lint sanitize bench reproduce requirements
 
 NATIVE := $(wildcard native/*.h native/*.cc)
 
@@ -53,6 +53,9 @@ sanitize: install
 
 bench: install
 	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+reproduce: install
+	$(BIN)/python -m scripts.reproduce $(ARGS)
 
 requirements: install
 	$(BIN)/uv pip compile pyproject.toml --extra tf --universal --python-version 3.11 --no-annotate --no-header \

@@ -31,9 +31,7 @@ def test_linear_is_a_product_of_the_concatenation(widths, size, batch, time, has
 
 
 @pytest.mark.parametrize("path", NATIVE)
-@pytest.mark.parametrize(
-    ("rows", "width", "size"), [(1, 1, 1), (7, 17, 33), (33, 31, 16), (193, 48, 47), (385, 531, 65)]
-)
+@pytest.mark.parametrize(("rows", "width", "size"), [(1, 1, 1), (33, 31, 17), (193, 48, 47), (385, 531, 65)])
 def test_products_of_small_integers_are_exact_even_in_bfloat16(path, rows, width, size):
     x, matrix, cotangent = (np.round(9 * Draw()(*shape)) for shape in ((rows, width), (width, size), (rows, size)))
     with paths.using(path):

@@ -1,0 +1,1 @@
+"""The papers' runs: which they are, how long each trains, and their records."""
