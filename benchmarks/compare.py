@@ -17,17 +17,17 @@ import numpy as np
 from flops import matmul_rate, rnet_step_flops
 from ours import Ours, timed
 from tabulate import tabulate
-from twin_client import TwinClient, torch_python
+from twin_client import TWINS, TwinClient, torch_python
 from workload import Workload
 
 from rcqa_jax import InputError, Reader
 from rcqa_jax.cli import options
 from rcqa_jax.cli.process import configure_jax, configure_logging
+from rcqa_jax.ops import paths
+from rcqa_jax.ops.libraries import ROUNDING
 from rcqa_jax.recipes import load_config
 from rcqa_jax.training.devices import Devices
 
-MODELS = ("rnet", "bidaf_char")
-TOLERANCE = 1e-4
 # Each ratio is the first side's seconds for one example over the second's.
 RATIOS = {
     "rnet_train": ("twin rnet train", "our rnet train"),
@@ -36,51 +36,47 @@ RATIOS = {
     "bidaf_train": ("twin bidaf train", "our bidaf train"),
     "rnet_over_bidaf": ("our rnet train", "our bidaf train"),
     "matmul_share": ("rnet at the matmul rate", "our rnet train"),
+    "parallel_native": ("our parallel train, lax.scan", "our parallel train"),
     "ask_latency": ("distilbert ask", "our reader ask"),
 }
 
 
-def checked_difference(model: str, ours: Ours, twin: TwinClient, path: str) -> float:
-    theirs = np.array(twin("logits", model, path))
-    with jax.default_matmul_precision("highest") if jax.default_backend() != "cpu" else contextlib.nullcontext():
-        mine = np.stack(ours.logits(0), axis=1)[..., : theirs.shape[-1]]
-    difference = float(np.abs(mine - theirs).max())
-    if not difference <= TOLERANCE:
-        sys.exit(f"The twin of {model} differs from ours by {difference:.1e}, so nothing was timed.")
-    return difference
-
-
 def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
-    configs = {model: load_config(model) for model in MODELS}
+    configs = {model: load_config(model) for model in TWINS}
     devices = Devices(configs["rnet"].train)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     torch_version = twin("start", "cuda" if jax.default_backend() == "gpu" else "cpu", cores)
     workload = Workload(configs["rnet"], data, devices.count)
     whole = [workload.for_one_device(planned.rows) for planned in workload.bucketed]
-    paths, random_path = (
+    files, random_file = (
         list(map(twin.batch_file, whole)),
         twin.batch_file(workload.for_one_device(workload.random_rows)),
     )
-    rnet, bidaf = (Ours(configs[model], workload, devices) for model in MODELS)
-    differences = {}
-    for model, ours in zip(MODELS, (rnet, bidaf), strict=True):
+    rnet, bidaf, parallel = (Ours(load_config(model), workload, devices) for model in (*TWINS, "friends:parallel"))
+    differences, precisions, kernels = {}, {}, paths.current(training=True)
+    for model, ours in zip(TWINS, (rnet, bidaf), strict=True):
         twin.load(model, ours.params, workload.vocabulary.vectors)
-        differences[model] = checked_difference(model, ours, twin, paths[0])
+        with jax.default_matmul_precision("highest"):
+            differences[model] = twin.checked_difference(model, files[0], ours.logits(0))
+        # Where our training rounds its products, the twin's may.
+        precisions[model] = twin("choose_precision", model, files[0]) if kernels == ROUNDING else "float32"
 
     flops = sum(rnet_step_flops(rnet.params, batch, workload.vocabulary.vectors.table.shape[1]) for batch in whole)
     reader, size, questions = Reader.load(), len(workload.random_rows), len(workload.pairs)
     # In the order that they run, each with how many examples it gets through.
     tasks: dict[str, tuple[Callable[[], float], int]] = {
-        "twin rnet train": (lambda: twin("train", "rnet", paths), size * len(paths)),
-        "our rnet train": (rnet.train, size * len(paths)),
-        "rnet at the matmul rate": (lambda: flops / matmul_rate(), size * len(paths)),
-        "our bidaf train": (bidaf.train, size * len(paths)),
-        "twin bidaf train": (lambda: twin("train", "bidaf_char", paths), size * len(paths)),
-        "our rnet infer": (rnet.infer, size * len(paths)),
-        "twin rnet infer": (lambda: twin("infer", "rnet", paths), size * len(paths)),
+        "twin rnet train": (lambda: twin("train", "rnet", files), size * len(files)),
+        "our rnet train": (rnet.train, size * len(files)),
+        "rnet at the matmul rate": (lambda: flops / matmul_rate(), size * len(files)),
+        "our bidaf train": (bidaf.train, size * len(files)),
+        "twin bidaf train": (lambda: twin("train", "bidaf_char", files), size * len(files)),
+        "our parallel train": (parallel.train, size * len(files)),
+        "our parallel train, lax.scan": (lambda: parallel.train(paths.SCAN), size * len(files)),
+        "our rnet infer": (rnet.infer, size * len(files)),
+        "twin rnet infer": (lambda: twin("infer", "rnet", files), size * len(files)),
         "our reader ask": (lambda: timed(lambda pair: reader.ask(*pair), workload.pairs), questions),
         "distilbert ask": (lambda: twin("ask", workload.pairs), questions),
-        "twin rnet train, random batch": (lambda: twin("train", "rnet", [random_path]), size),
+        "twin rnet train, random batch": (lambda: twin("train", "rnet", [random_file]), size),
     }
     seconds: dict[str, list[float]] = {name: [] for name in tasks}
     for number in range(rounds + 1):
@@ -90,6 +86,7 @@ def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
 
     warm = {name: np.array(times[1:]) for name, times in seconds.items()}
     ratios = {key: (warm[over] / warm[under]).tolist() for key, (over, under) in RATIOS.items()}
+    ratios["compile_native"] = [rnet.compile(index, paths.SCAN) / rnet.compile(index) for index in range(len(files))]
     return {
         "ratios": {key: statistics.median(values) for key, values in ratios.items()},
         "spread": {key: [min(values), max(values)] for key, values in ratios.items()},
@@ -106,6 +103,8 @@ def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
             "random_batch_length": int(workload.rows.context_length[workload.random_rows].max()) + 1,
             "rounds": rounds,
             "devices": str(devices),
+            "kernels": kernels,
+            "twins_train_in": precisions,
             "python": platform.python_version(),
             "jax": jax.__version__,
             "torch": torch_version,
@@ -135,6 +134,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # On a GPU, the twin needs room too.
     configure_logging()
     configure_jax(load_config("rnet").train.batch_size)
+    jax.config.update("jax_enable_compilation_cache", False)  # Compiling is timed too.
     with tempfile.TemporaryDirectory() as scratch:
         with contextlib.closing(TwinClient(arguments.torch_python or torch_python(), Path(scratch))) as twin:
             try:

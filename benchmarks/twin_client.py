@@ -13,7 +13,10 @@ import numpy as np
 from rcqa_jax import settings
 from rcqa_jax.batch import Batch
 from rcqa_jax.data.vectors import Vectors
+from rcqa_jax.model.network import Spans
 
+TWINS = ("rnet", "bidaf_char")
+TOLERANCE = 1e-4
 HERE = Path(__file__).parent
 ENVIRONMENT = HERE.parent / ".venv-torch"
 
@@ -53,6 +56,14 @@ class TwinClient:
         self(
             "load", model, self._file({**settings.flatten(params), "vectors": vectors.table * vectors.scales[:, None]})
         )
+
+    def checked_difference(self, model: str, path: str, ours: Spans) -> float:
+        """Between the twin's log-probabilities and ours."""
+        theirs = np.array(self("logits", model, path))
+        difference = float(np.abs(np.stack(ours, axis=1)[..., : theirs.shape[-1]] - theirs).max())
+        if not difference <= TOLERANCE:
+            sys.exit(f"The twin of {model} differs from ours by {difference:.1e}, so it was not timed.")
+        return difference
 
     def batch_file(self, batch: Batch) -> str:
         """A batch with one table of words, padded only to its longest texts, since PyTorch needs no fixed shapes."""

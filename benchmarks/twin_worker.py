@@ -25,17 +25,20 @@ def tensors(path: str) -> dict[str, Tensor]:
         return {name: torch.as_tensor(array) for name, array in stored.items()}
 
 
+def _allow_tf32(allowed: bool) -> None:
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = allowed
+
+
 class Worker:
     def __init__(self) -> None:
         self.twins: dict[str, tuple[Twin, torch.optim.Optimizer, list[Tensor]]] = {}
-        self.device = "cpu"
+        self.device, self.in_bfloat16 = "cpu", dict[str, bool]()
 
     def start(self, device: str, threads: int) -> str:
         self.device = device
         torch.set_default_device(device)
         torch.set_num_threads(threads)
         torch.set_flush_denormal(True)
-        torch.backends.cudnn.allow_tf32 = False
         if device == "cpu":
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
         if platform.libc_ver()[0] == "glibc":  # The allocator keeps freed memory here too.
@@ -63,6 +66,7 @@ class Worker:
     @torch.inference_mode()
     def logits(self, model: str, path: str) -> list[Any]:
         twin = self.twins[model][0].eval()
+        _allow_tf32(False)
         return [row for part in self._micro_batches(twin, tensors(path)) for row in twin(part).tolist()]
 
     @torch.inference_mode()
@@ -77,13 +81,24 @@ class Worker:
         def step(batch: Mapping[str, Tensor]) -> None:
             optimizer.zero_grad()
             for part in self._micro_batches(twin.train(), batch):
-                (-twin(part).gather(2, part["span"].long()[..., None]).sum() / len(batch["span"])).backward()
+                with torch.autocast(self.device, torch.bfloat16, enabled=self.in_bfloat16.get(model, False)):
+                    ends = twin(part).float().gather(2, part["span"].long()[..., None])
+                (-ends.sum() / len(batch["span"])).backward()
             torch.nn.utils.clip_grad_norm_(weights, 5.0)
             optimizer.step()
             with torch.no_grad():
                 torch._foreach_lerp_(averaged, weights, 0.001)
 
         return self._timed(step, paths)
+
+    def choose_precision(self, model: str, path: str) -> str:
+        """From now on, trains in whichever of float32 and mixed bfloat16 is the faster here."""
+        seconds = {}
+        for choice in (False, True):
+            self.in_bfloat16[model] = choice
+            seconds[choice] = min(self.train(model, [path]) for _ in range(3))
+        self.in_bfloat16[model] = seconds[True] < seconds[False]
+        return "bfloat16" if self.in_bfloat16[model] else "float32"
 
     @torch.inference_mode()
     def ask(self, pairs: list[tuple[str, str]]) -> float:
@@ -118,6 +133,7 @@ class Worker:
 
     def _timed(self, work: Callable[[Mapping[str, Tensor]], object], paths: list[str]) -> float:
         batches = list(map(tensors, paths))
+        _allow_tf32(True)  # as JAX does on a GPU
         began = time.perf_counter()
         for batch in batches:
             work(batch)

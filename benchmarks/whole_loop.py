@@ -1,12 +1,11 @@
 """Times the training loop, with its input, logs and checkpoints, against the bare step on batches of one shape."""
 
-import dataclasses
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from ours import Ours
-from workload import Workload, synthetic_corpus
+from workload import Workload, synthetic_corpus, synthetic_files
 
 from rcqa_jax import settings
 from rcqa_jax.cli.process import configure_jax, configure_logging
@@ -17,7 +16,6 @@ from rcqa_jax.training.devices import Devices
 
 ROUNDS, STEPS = 3, 60
 SETTINGS = {
-    "data.vectors": "builtin",
     "data.max_context_tokens": 167,
     "data.long_contexts": "drop",
     "train.buckets": 1,
@@ -29,11 +27,8 @@ SETTINGS = {
 if __name__ == "__main__":
     configure_logging()
     with tempfile.TemporaryDirectory() as scratch:
-        corpus, run = synthetic_corpus(), Run(Path(scratch, "run"))
-        paths = {"data.train": Path(scratch, "train.npz"), "data.eval": Path(scratch, "eval.npz")}
-        dataclasses.replace(corpus, fingerprint="synthetic").save(paths["data.train"])
-        corpus.subset([0], "one").save(paths["data.eval"])
-        config = load_config("rnet", {**SETTINGS, **{key: str(path) for key, path in paths.items()}})
+        run = Run(Path(scratch, "run"))
+        config = load_config("rnet", {**SETTINGS, **synthetic_files(synthetic_corpus(), Path(scratch))})
         configure_jax(config.train.batch_size)
         devices = Devices(config.train)
         workload = Workload(config, config.data.train, devices.count, [step / STEPS for step in range(STEPS)])

@@ -1,7 +1,9 @@
 """The batches and the questions that both sides are timed on."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -19,9 +21,10 @@ from rcqa_jax.data.vocabulary import Vocabulary
 # The batches at these quantiles of an epoch's padded lengths stand for its thirds.
 QUANTILES = (1 / 6, 1 / 2, 5 / 6)
 QUESTIONS = 20
+CONFIGS = "rnet", "bidaf_char", "friends", "recommended", "rnet_original", "qanet", "rnet_improved", "bidaf"
 
 
-def synthetic_corpus(contexts: int = 2000, questions_each: int = 10) -> Corpus:
+def synthetic_corpus(contexts: int = 2000, questions_each: int = 10, median_tokens: int = 128) -> Corpus:
     """Random text with the lengths of SQuAD's training set, and about its share of repeated words."""
     random, words = np.random.default_rng(0), load_vectors("builtin", [], 0).words[1:]
     frequencies = np.cumsum(1 / np.arange(2, len(words) + 2) ** 1.1)
@@ -30,8 +33,22 @@ def synthetic_corpus(contexts: int = 2000, questions_each: int = 10) -> Corpus:
         length = int(np.clip(random.lognormal(np.log(median), spread), 3, most))
         return " ".join(words[rank] for rank in frequencies.searchsorted(random.random(length) * frequencies[-1]))
 
-    passages = [text(128, 0.4, 390) for _ in range(contexts)]
-    return Corpus.from_examples([Example("", passage, text(11, 0.3, 45), ()) for passage in passages * questions_each])
+    passages = [text(median_tokens, 0.4, 399) for _ in range(contexts)]
+    examples = [Example(str(n), passage, text(11, 0.3, 45), ()) for n, passage in enumerate(passages * questions_each)]
+    return Corpus.from_examples(examples, split=_at_spaces)
+
+
+def synthetic_files(corpus: Corpus, folder: Path) -> dict[str, str]:
+    """The settings that train on a corpus, and evaluate on one of its questions."""
+    paths = {"data.train": folder / "train.npz", "data.eval": folder / "eval.npz"}
+    dataclasses.replace(corpus, fingerprint="synthetic").save(paths["data.train"])
+    corpus.subset([0], "one").save(paths["data.eval"])
+    return {"data.vectors": "builtin", **{key: str(path) for key, path in paths.items()}}
+
+
+def _at_spaces(text: str, _language: str) -> list[tuple[str, int]]:
+    """It needs no spaCy, which a machine with an accelerator may lack."""
+    return [(word[0], word.start()) for word in re.finditer(r"\S+", text)]
 
 
 class Workload:

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from rcqa_jax import files
 from rcqa_jax.batch import NULL_WORD
 from rcqa_jax.data.examples import Example, Gold
-from rcqa_jax.data.tokens import tokenize
+from rcqa_jax.data.tokens import Tokenizer, tokenize
 from rcqa_jax.errors import InputError
 
 FORMAT = 1
@@ -36,14 +36,16 @@ class Corpus:
     fingerprint: str = ""  # of the source's content and the settings
 
     @classmethod
-    def from_examples(cls, examples: Sequence[Example], language: str = "en", progress: bool = False) -> "Corpus":
+    def from_examples(
+        cls, examples: Sequence[Example], language: str = "en", progress: bool = False, split: Tokenizer = tokenize
+    ) -> "Corpus":
         texts: dict[str, int] = {}
         context_of = np.array([texts.setdefault(example.context, len(texts)) for example in examples], np.int32)
         question_of = np.array([texts.setdefault(example.question, len(texts)) for example in examples], np.int32)
         words = {"": NULL_WORD}
         tokens, offsets, bounds = array.array("i"), array.array("i"), array.array("q", [0])
         for text in tqdm(texts, "tokenising", unit=" texts", delay=2, leave=False, disable=None) if progress else texts:
-            for word, offset in tokenize(text, language):
+            for word, offset in split(text, language):
                 tokens.append(words.setdefault(word, len(words)))
                 offsets.append(offset)
             bounds.append(len(tokens))

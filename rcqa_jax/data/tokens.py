@@ -9,6 +9,9 @@ from typing import Any
 
 from rcqa_jax.errors import InputError
 
+# From a text and its language to each token with its offset.
+Tokenizer = Callable[[str, str], list[tuple[str, int]]]
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # spaCy's time is quadratic in an unbroken run of characters, such as an embedded image, so such runs are cut up.
 _LONG_RUN = re.compile(r"\S{200}")
