@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-# A run has stalled when this many examples, three epochs of SQuAD, have brought no better F1 and no better NLL.
-PATIENCE_EXAMPLES = 3 * 130_000
+EPOCH_EXAMPLES = 130_000
+# A run has stalled when this many examples have brought no better F1 and no better NLL.
+PATIENCE_EXAMPLES = 3 * EPOCH_EXAMPLES
 
 
 @dataclasses.dataclass(frozen=True)
