@@ -32,9 +32,9 @@ from workload import CONFIGS, Workload
 from rcqa_jax import files
 from rcqa_jax.cli import options
 from rcqa_jax.config import OptimizerConfig
-from rcqa_jax.model.network import Network, initial_params, read
+from rcqa_jax.config.recipes import load_config
+from rcqa_jax.model.network import Network, forward, initial_params
 from rcqa_jax.ops import paths
-from rcqa_jax.recipes import load_config
 from rcqa_jax.training.devices import sharded_step
 from rcqa_jax.training.step import DATA_AXIS, Learner
 
@@ -91,7 +91,7 @@ def twin_rate(twin: TwinClient, model: str, step: Step, workload: Workload) -> d
     file = twin.batch_file(batch)
     twin.load(model, step.params, workload.vocabulary.vectors)
     with jax.default_matmul_precision("highest"):
-        ours = jax.jit(read, static_argnums=0)(step.network, step.params, step.inputs[1], batch)
+        ours = jax.jit(forward, static_argnums=0)(step.network, step.params, step.inputs[1], batch)
     twin.checked_difference(model, file, ours)
     seconds = statistics.median([twin("train", model, [file]) for _ in range(TIMED_STEPS + 1)][1:])
     return {

@@ -23,9 +23,9 @@ from workload import Workload
 from rcqa_jax import InputError, Reader
 from rcqa_jax.cli import options
 from rcqa_jax.cli.process import configure_jax, configure_logging
+from rcqa_jax.config.recipes import load_config
 from rcqa_jax.ops import paths
 from rcqa_jax.ops.libraries import ROUNDING
-from rcqa_jax.recipes import load_config
 from rcqa_jax.training.devices import Devices
 
 # Each ratio is the first side's seconds for one example over the second's.

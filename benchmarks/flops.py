@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcqa_jax import settings
 from rcqa_jax.batch import Batch
+from rcqa_jax.config import settings
 
 MATRIX_SIZE = 2048
 

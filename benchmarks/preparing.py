@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.formats import read_examples
-from rcqa_jax.data.tokens import tokenize
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.formats import read_examples
+from rcqa_jax.text.tokens import tokenize
 
 
 def write_copies(source: Path, count: int, path: Path) -> None:

@@ -5,7 +5,7 @@ from ours import Ours
 from workload import Workload
 
 from rcqa_jax.cli.process import configure_jax
-from rcqa_jax.recipes import load_config
+from rcqa_jax.config.recipes import load_config
 from rcqa_jax.training.devices import Devices
 
 VARIANTS = {

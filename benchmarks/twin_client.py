@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from rcqa_jax import settings
 from rcqa_jax.batch import Batch
-from rcqa_jax.data.vectors import Vectors
+from rcqa_jax.config import settings
 from rcqa_jax.model.network import Spans
+from rcqa_jax.text.vectors import Vectors
 
 TWINS = ("rnet", "bidaf_char")
 TOLERANCE = 1e-4

@@ -7,9 +7,9 @@ import numpy as np
 from ours import Ours
 from workload import Workload, synthetic_corpus, synthetic_files
 
-from rcqa_jax import settings
 from rcqa_jax.cli.process import configure_jax, configure_logging
-from rcqa_jax.recipes import load_config
+from rcqa_jax.config import settings
+from rcqa_jax.config.recipes import load_config
 from rcqa_jax.storage.run import Run
 from rcqa_jax.training import loop
 from rcqa_jax.training.devices import Devices

@@ -9,14 +9,14 @@ import numpy as np
 
 from rcqa_jax.batch import Batch
 from rcqa_jax.config import Config
-from rcqa_jax.data.collate import collate
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.examples import Example
-from rcqa_jax.data.plan import FILLER, Planned, Shape, TrainingPlan, distinct_words
-from rcqa_jax.data.rows import training_rows
-from rcqa_jax.data.sources import load_corpus
-from rcqa_jax.data.vectors import load_vectors
-from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.datasets.collate import collate
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.examples import Example
+from rcqa_jax.datasets.plan import FILLER, Planned, Shape, TrainingPlan, distinct_words
+from rcqa_jax.datasets.rows import training_rows
+from rcqa_jax.datasets.sources import load_corpus
+from rcqa_jax.text.vectors import load_vectors
+from rcqa_jax.text.vocabulary import Vocabulary
 
 # The batches at these quantiles of an epoch's padded lengths stand for its thirds.
 QUANTILES = (1 / 6, 1 / 2, 5 / 6)
@@ -55,7 +55,7 @@ class Workload:
     def __init__(self, config: Config, data: str | None, devices: int, quantiles: Sequence[float] = QUANTILES) -> None:
         config = dataclasses.replace(config, data=dataclasses.replace(config.data, vectors="builtin"))
         self.corpus = load_corpus(data, "train", config.data) if data else synthetic_corpus()
-        self.vocabulary = Vocabulary.build(self.corpus, config)
+        self.vocabulary = Vocabulary.build(self.corpus.words, config)
         self.rows, _ = training_rows(self.corpus, config.data)
         self._words, size = self.vocabulary.describe(self.corpus.words), config.train.batch_size
 

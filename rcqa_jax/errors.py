@@ -7,6 +7,14 @@ class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message names the place, the cause and the way out."""
 
 
+class DownloadError(InputError):
+    """The command line adds the commands that work without a network."""
+
+    def __init__(self, what: str, error: Exception) -> None:
+        cause = type(error).__name__ if len(str(error)) > 200 else str(error)
+        super().__init__(f"could not download {what} ({cause}). Nothing partial was kept, so it is safe to try again.")
+
+
 class DivergedError(ArithmeticError):
     """Training met a loss, a gradient or a weight that is not finite."""
 

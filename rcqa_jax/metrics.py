@@ -5,7 +5,7 @@ import re
 import string
 from collections.abc import Mapping, Sequence
 
-from rcqa_jax.data.examples import Example
+from rcqa_jax.datasets.examples import Example
 
 # The scores that summaries show, under the names that the papers use.
 LABELS = {"exact": "EM", "f1": "F1", "AvNA": "AvNA", "span_f1": "span F1", "nll": "NLL"}

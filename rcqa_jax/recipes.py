@@ -1,53 +1,5 @@
-"""Config files: finding them, running them, and the helpers that they call."""
+"""What config files start from."""
 
-import dataclasses
-import runpy
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from rcqa_jax.config.recipes import base_config, load_config, named_config
 
-from ml_collections import ConfigDict
-
-from rcqa_jax import settings
-from rcqa_jax.config import Config
-from rcqa_jax.errors import InputError
-
-_PACKAGE = Path(__file__).parent
-# A wheel carries the checkout's configs/ inside the package.
-BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-
-
-def base_config(argument: str = "") -> ConfigDict:
-    """The defaults, for a config file to change. The argument `sample` makes a brief run on the bundled data."""
-    config = ConfigDict(dataclasses.asdict(Config()), type_safe=False).lock()
-    if argument == "sample":
-        config.data.train = "sample"
-        config.data.vectors = "builtin"
-        config.train.batch_size = 16
-        config.train.epochs = 3
-        config.train.eval_every = 30
-        config.train.log_every = 10
-    elif argument:
-        raise InputError(f"this config has no argument {argument!r}; it takes `sample` or none")
-    return config
-
-
-def named_config(name: str, argument: str = "") -> ConfigDict:
-    """What a bundled config or a config file gives, for another config file to start from."""
-    path = Path(name).expanduser() if name.endswith(".py") else BUNDLED / f"{name}.py"
-    if not path.is_file():
-        names = ", ".join(sorted(file.stem for file in BUNDLED.glob("*.py")))
-        raise InputError(f"there is no config {name}; give a .py file or one of {names}")
-    try:
-        get_config = runpy.run_path(str(path))["get_config"]
-        return ConfigDict(get_config(argument) if argument else get_config(), type_safe=False).lock()
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    except Exception as error:  # The file is the user's own program.
-        raise InputError(f"{path} must define a working get_config(): {type(error).__name__}: {error}") from error
-
-
-def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """The checked settings of `NAME_OR_FILE[:ARGUMENT]`, with dotted keys overridden."""
-    name, _, argument = spec.partition(":")
-    return settings.build(Config, {**settings.flatten(named_config(name, argument).to_dict()), **(overrides or {})})
+__all__ = ["base_config", "load_config", "named_config"]

@@ -17,12 +17,12 @@ import numpy as np
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
 from rcqa_jax.cli.process import configure_jax
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.sources import load_examples
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.sources import load_examples
 from rcqa_jax.inference.answers import best_span_text
 from rcqa_jax.inference.ensemble import Ensemble, Outputs
 from rcqa_jax.inference.evaluation import gold_nlls
-from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.inference.verdicts import RULES, Verdict
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.trained import Trained
@@ -33,10 +33,10 @@ RESAMPLES = 10_000
 Marks = dict[str, np.ndarray]
 
 
-def marks(reading: Reading, verdicts: Iterable[Verdict], outputs: Outputs) -> Marks:
-    corpus = reading.corpus
+def marks(excerpts: Excerpts, verdicts: Iterable[Verdict], outputs: Outputs) -> Marks:
+    corpus = excerpts.corpus
     nll, span_f1, f1 = np.full((3, len(corpus)), np.nan)
-    nll[reading.rows.example[reading.gold_rows]] = gold_nlls(reading, outputs)
+    nll[excerpts.rows.example[excerpts.gold_rows]] = gold_nlls(excerpts, outputs)
     for index, (example, verdict) in enumerate(zip(corpus.examples, verdicts, strict=True)):
         text = best_span_text(corpus, index, verdict)
         f1[index] = 100 * metrics.exact_and_f1(example, "" if verdict.abstains else text)[1]
@@ -56,9 +56,9 @@ def interval(values: np.ndarray, titles: Sequence[str]) -> list[float]:
 
 def compare(runs: Mapping[str, Trained], corpus: Corpus) -> dict[str, Any]:
     members, titles = list(runs.values()), [example.title for example in corpus.examples]
-    reading, outputs = Ensemble(members).read(corpus, progress=True)
+    excerpts, outputs = Ensemble(members).point(corpus, progress=True)
     singles = {
-        name: marks(reading, Ensemble([member]).verdicts(reading, [output]), [output])
+        name: marks(excerpts, Ensemble([member]).verdicts(excerpts, [output]), [output])
         for (name, member), output in zip(runs.items(), outputs, strict=True)
     }
 
@@ -76,7 +76,7 @@ def compare(runs: Mapping[str, Trained], corpus: Corpus) -> dict[str, Any]:
         "articles": len(set(titles)),
         "runs": {name: row(singles[name], before) for before, name in itertools.pairwise([None, *runs]) if name},
         "ensembles": {
-            rule: row(marks(reading, Ensemble(members, rule).verdicts(reading, outputs), outputs), best)
+            rule: row(marks(excerpts, Ensemble(members, rule).verdicts(excerpts, outputs), outputs), best)
             for rule in RULES
         },
     }

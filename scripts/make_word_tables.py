@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rcqa_jax.data.formats import read_examples
-from rcqa_jax.data.tokens import tokenize
-from rcqa_jax.data.vectors import Vectors, spacy_rows
+from rcqa_jax.datasets.formats import read_examples
 from rcqa_jax.files import ASSETS, BUILTIN_READER
+from rcqa_jax.text.tokens import tokenize
+from rcqa_jax.text.vectors import Vectors, spacy_rows
 
 WORDS = 50_000
 # The pipeline's word of this rank counts as much as a word that occurs in one article. The pipeline ranks by the

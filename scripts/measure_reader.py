@@ -12,9 +12,9 @@ import numpy as np
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
 from rcqa_jax.cli.process import configure_jax
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.examples import Example
-from rcqa_jax.data.sources import load_examples
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.examples import Example
+from rcqa_jax.datasets.sources import load_examples
 from rcqa_jax.inference.calibration import Calibration, Outcomes
 from rcqa_jax.inference.decoding import candidates
 from rcqa_jax.inference.ensemble import Ensemble
@@ -33,13 +33,13 @@ def kept(scores: Mapping[str, float]) -> dict[str, float]:
 def paragraph_scores(model: Ensemble, examples: Sequence[Example]) -> dict[str, dict[str, float]]:
     """The scores under each rule for abstaining. A held-out rule is fitted on the other half of the articles."""
     decode = model.config.decode
-    reading, outputs = model.read(Corpus.from_examples(examples, model.config.data.language), progress=True)
-    raws = [candidates(reading, outputs[0], index, decode.max_answer_tokens) for index in range(len(examples))]
-    outcomes = raw_outcomes(reading, outputs[0], decode.max_answer_tokens)
+    excerpts, outputs = model.point(Corpus.from_examples(examples, model.config.data.language), progress=True)
+    raws = [candidates(excerpts, outputs[0], index, decode.max_answer_tokens) for index in range(len(examples))]
+    outcomes = raw_outcomes(excerpts, outputs[0], decode.max_answer_tokens)
     half_of = np.unique([example.title for example in examples], return_inverse=True)[1] % 2
 
     verdicts = {
-        "shipped": list(model.verdicts(reading, outputs)),
+        "shipped": list(model.verdicts(excerpts, outputs)),
         "untuned": [decide(raw, Calibration(), None) for raw in raws],
     }
     for name, floor in (("held_out", decode.min_answerable_f1), ("held_out_best_f1", 0.0)):
@@ -47,7 +47,7 @@ def paragraph_scores(model: Ensemble, examples: Sequence[Example]) -> dict[str, 
         verdicts[name] = [
             decide(raw, fits[half], fits[half].threshold) for raw, half in zip(raws, half_of, strict=True)
         ]
-    return {name: kept(evaluate(reading, each, outputs)) for name, each in verdicts.items()}
+    return {name: kept(evaluate(excerpts, each, outputs)) for name, each in verdicts.items()}
 
 
 def changed_scores(model: Ensemble, examples: Sequence[Example]) -> dict[str, float]:

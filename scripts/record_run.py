@@ -8,8 +8,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from rcqa_jax import files, settings
-from rcqa_jax.recipes import load_config
+from rcqa_jax import files
+from rcqa_jax.config import settings
+from rcqa_jax.config.recipes import load_config
 from rcqa_jax.storage.export import without_folders
 from rcqa_jax.storage.run import Run
 

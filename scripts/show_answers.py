@@ -6,7 +6,7 @@ import textwrap
 from rcqa_jax import Reader
 from rcqa_jax.cli.process import configure_jax, configure_logging
 from rcqa_jax.cli.quoting import show_answers
-from rcqa_jax.data.sources import load_examples
+from rcqa_jax.datasets.sources import load_examples
 
 PASSAGE = (
     "The harbour wall at Skarn was built in 1868 by the engineer Martin Hale, after a storm had wrecked the fishing "

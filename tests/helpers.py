@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from rcqa_jax.config import Config
-from rcqa_jax.data.collate import collate
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.formats import read_examples
-from rcqa_jax.data.plan import Planned, Shape
-from rcqa_jax.data.rows import training_rows
-from rcqa_jax.data.vectors import Vectors
-from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.datasets.collate import collate
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.formats import read_examples
+from rcqa_jax.datasets.plan import Planned, Shape
+from rcqa_jax.datasets.rows import training_rows
+from rcqa_jax.text.vectors import Vectors
+from rcqa_jax.text.vocabulary import Vocabulary
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"

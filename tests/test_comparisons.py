@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.sources import load_examples
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.sources import load_examples
 from rcqa_jax.storage.load import load_trained
 from scripts.compare_runs import compare, interval
 from tests.helpers import ROOT

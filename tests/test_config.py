@@ -2,9 +2,9 @@ import dataclasses
 
 import pytest
 
-from rcqa_jax import InputError, settings
-from rcqa_jax.config import Config
-from rcqa_jax.recipes import load_config
+from rcqa_jax import InputError
+from rcqa_jax.config import Config, settings
+from rcqa_jax.config.recipes import load_config
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,11 @@
 
 import re
 import shlex
-import sys
 from pathlib import Path
 
-import jax
-import numpy as np
 import pytest
 
-from rcqa_jax import config
-from rcqa_jax.model import attention
-from rcqa_jax.model.network import Network, initial_params
-from rcqa_jax.recipes import load_config
+from rcqa_jax.config.recipes import load_config
 from scripts import results_pages
 from tests.helpers import ROOT
 
@@ -39,18 +33,6 @@ def test_a_pages_examples_run(rcqa, tmp_path, monkeypatch, page):
             for line in text.splitlines():
                 result = rcqa(*shlex.split(line.removeprefix("rcqa ")))
                 assert result.status == 0, result.err
-
-
-def test_the_worked_example_adds_a_block_with_one_file(tmp_path, monkeypatch):
-    (source,) = (text for _, name, text in blocks("architecture.md") if name)
-    (tmp_path / "bilinear.py").write_text(source)
-    folders = [*attention.__path__, str(tmp_path)]
-    monkeypatch.setattr(attention, "__path__", folders)
-    monkeypatch.setattr(config, "ATTENTION_FOLDERS", folders)
-    network = Network(load_config("rnet", {"model.attention": "bilinear,self_matching"}).model, 9)
-    params = jax.eval_shape(lambda: initial_params(network, np.zeros(2, np.uint32), 300))
-    del sys.modules["rcqa_jax.model.attention.bilinear"]
-    assert params["bilinear"]["query"]["kernel"].shape == (128, 128)
 
 
 def test_the_manuals_config_file_loads(tmp_path):

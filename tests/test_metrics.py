@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rcqa_jax import metrics
-from rcqa_jax.data.examples import Example, Gold
+from rcqa_jax.datasets.examples import Example, Gold
 from tests.helpers import SQUAD, needs_squad
 
 

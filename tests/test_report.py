@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from rcqa_jax.data.formats import read_examples
-from rcqa_jax.data.formats.records import to_squad
+from rcqa_jax.datasets.formats import read_examples
+from rcqa_jax.datasets.formats.records import to_squad
 from tests.helpers import CLEAN, write_json
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\"> $\\frac{$ <!--"

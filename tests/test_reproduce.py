@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.examples import Example
-from rcqa_jax.data.sources import load_examples
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.examples import Example
+from rcqa_jax.datasets.sources import load_examples
 from rcqa_jax.training.stopping import Stop
 from scripts.papers import dev_half, queue
 from scripts.papers.systems import System

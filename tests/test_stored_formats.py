@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from rcqa_jax import Reader, settings
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.formats import read_examples
+from rcqa_jax import Reader
+from rcqa_jax.config import settings
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.formats import read_examples
 from rcqa_jax.storage.run import Run
 from tests.helpers import CLEAN, ROOT
 

@@ -11,11 +11,11 @@ from rcqa_jax.cli import options
 from rcqa_jax.cli.datasets import data_arguments
 from rcqa_jax.cli.process import collect_garbage_seldom, configure_jax
 from rcqa_jax.cli.quoting import show_answers
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.documents import MAX_BYTES, MAX_CHARACTERS, Documents, document_text, too_long
-from rcqa_jax.data.examples import require_labels
-from rcqa_jax.data.predictions import check_destination, write_predictions
-from rcqa_jax.data.sources import check_source, load_corpus
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.examples import require_labels
+from rcqa_jax.datasets.predictions import check_destination, write_predictions
+from rcqa_jax.datasets.sources import check_source, load_corpus
+from rcqa_jax.documents.folders import MAX_BYTES, MAX_CHARACTERS, Documents, document_text, too_long
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
 
@@ -95,11 +95,11 @@ def evaluate(arguments: argparse.Namespace) -> None:
 
     from rcqa_jax.inference import evaluation
 
-    reading, outputs = models.read(corpus, progress=True)
-    scores = evaluation.evaluate(reading, models.verdicts(reading, outputs, arguments.threshold), outputs)
+    excerpts, outputs = models.point(corpus, progress=True)
+    scores = evaluation.evaluate(excerpts, models.verdicts(excerpts, outputs, arguments.threshold), outputs)
     if len(arguments.model) > 1:
         names = [*arguments.model, f"ensemble ({arguments.ensemble})"]
-        results = zip(names, [*models.member_scores(reading, outputs, arguments.threshold), scores], strict=True)
+        results = zip(names, [*models.member_scores(excerpts, outputs, arguments.threshold), scores], strict=True)
         table = [[name, *map(result.get, metrics.LABELS)] for name, result in results]
         log.info("%s", tabulate(table, ["model", *metrics.LABELS.values()], floatfmt=".2f"))
     options.print_json(scores)
@@ -109,7 +109,7 @@ def _context(arguments: argparse.Namespace) -> str | Documents:
     if arguments.context is not None:
         return arguments.context
     if arguments.file and arguments.file != ["-"]:
-        return Documents.read(arguments.file, arguments.encoding)
+        return Documents.load(arguments.file, arguments.encoding)
     if not arguments.file and sys.stdin.isatty():
         raise InputError("there is no text to read: give --context TEXT or --file F, or pipe the text in")
     return document_text(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input", arguments.encoding)

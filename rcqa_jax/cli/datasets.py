@@ -5,11 +5,11 @@ import dataclasses
 
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
-from rcqa_jax.data.examples import require_labels
-from rcqa_jax.data.formats import LAYOUTS
-from rcqa_jax.data.formats.records import to_squad
-from rcqa_jax.data.predictions import read_predictions
-from rcqa_jax.data.sources import load_examples, load_splits
+from rcqa_jax.datasets.examples import require_labels
+from rcqa_jax.datasets.formats import LAYOUTS
+from rcqa_jax.datasets.formats.records import to_squad
+from rcqa_jax.datasets.predictions import read_predictions
+from rcqa_jax.datasets.sources import load_examples, load_splits
 from rcqa_jax.errors import InputError, first_few
 
 
@@ -50,12 +50,12 @@ def prepare_arguments(parser: argparse.ArgumentParser) -> None:
 
 def prepare(arguments: argparse.Namespace) -> None:
     """Tokenise and cache a config's data, and describe it."""
-    from rcqa_jax.data.augment import augmented
-    from rcqa_jax.data.describe import describe, describe_rows
-    from rcqa_jax.data.rows import training_rows
-    from rcqa_jax.data.vectors import check_vectors, load_vectors
-    from rcqa_jax.recipes import load_config
+    from rcqa_jax.config.recipes import load_config
+    from rcqa_jax.datasets.augment import augmented
+    from rcqa_jax.datasets.describe import describe, describe_rows
+    from rcqa_jax.datasets.rows import training_rows
     from rcqa_jax.storage.load import load_trained
+    from rcqa_jax.text.vectors import check_vectors, load_vectors
 
     whole = load_config(arguments.config, arguments.overrides)
     config, source = whole.data, None

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 
 from rcqa_jax.cli import answering, datasets, runs, sweep
 from rcqa_jax.cli.process import configure_logging, printable
-from rcqa_jax.data.download import DownloadError
-from rcqa_jax.errors import DivergedError, InputError
+from rcqa_jax.errors import DivergedError, DownloadError, InputError
 
 Command = Callable[[argparse.Namespace], int | None]
 OVERRIDE = "--config."

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rcqa_jax.cli.process import printable
-from rcqa_jax.data.documents import Documents
+from rcqa_jax.documents.folders import Documents
 
 if TYPE_CHECKING:
     from rcqa_jax.inference.answers import Answer

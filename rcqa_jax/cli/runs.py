@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rcqa_jax import settings
 from rcqa_jax.cli import options
 from rcqa_jax.cli.process import configure_jax
+from rcqa_jax.config import settings
 from rcqa_jax.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def train_arguments(parser: argparse.ArgumentParser) -> None:
 
 def train(arguments: argparse.Namespace) -> int:
     """Train a config, resume its run, or with --mode=eval restore the run and score it."""
-    from rcqa_jax.recipes import load_config
+    from rcqa_jax.config.recipes import load_config
     from rcqa_jax.storage.run import Run
 
     if not arguments.config and not arguments.workdir:
@@ -80,8 +80,8 @@ def _distributed(arguments: argparse.Namespace) -> dict[str, Any] | None:
 def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
     import dataclasses
 
-    from rcqa_jax.data.examples import require_labels
-    from rcqa_jax.data.sources import load_corpus
+    from rcqa_jax.datasets.examples import require_labels
+    from rcqa_jax.datasets.sources import load_corpus
     from rcqa_jax.storage.run import Run
 
     run = Run(directory)
@@ -104,8 +104,8 @@ def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
 
     trained = dataclasses.replace(load_trained(directory, arguments.checkpoint), config=config)
     model = Ensemble([trained])
-    reading, outputs = model.read(corpus, progress=True)
-    options.print_json({**evaluate(reading, model.verdicts(reading, outputs), outputs), "step": trained.step})
+    excerpts, outputs = model.point(corpus, progress=True)
+    options.print_json({**evaluate(excerpts, model.verdicts(excerpts, outputs), outputs), "step": trained.step})
     return 0
 
 

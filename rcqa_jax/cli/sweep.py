@@ -14,9 +14,9 @@ from pathlib import Path
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
 from rcqa_jax.cli.runs import run_name
-from rcqa_jax.data.sources import check_source, is_named
+from rcqa_jax.config.recipes import load_config
+from rcqa_jax.datasets.sources import check_source, is_named
 from rcqa_jax.errors import InputError
-from rcqa_jax.recipes import load_config
 from rcqa_jax.storage.run import claimed
 from rcqa_jax.training.stopping import Stop
 from rcqa_jax.training.sweep import RECORD, Range, Settings, Sweep, Trial, grid, random_search

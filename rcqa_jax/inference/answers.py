@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.inference.verdicts import Verdict
 from rcqa_jax.metrics import normalized_words
 

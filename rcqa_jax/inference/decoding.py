@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.excerpts import Excerpts
 
 # The first and the last token, as indices into the corpus's tokens.
 Span = tuple[int, int]
@@ -53,17 +53,17 @@ def span_probabilities(start: np.ndarray, end: np.ndarray, max_tokens: int) -> n
     return np.exp(start[:, None] + ends)  # In float64, where even a very unlikely span is above zero.
 
 
-def candidates(reading: Reading, outputs: Sequence[LogProbabilities], example: int, max_tokens: int) -> Candidates:
+def candidates(excerpts: Excerpts, outputs: Sequence[LogProbabilities], example: int, max_tokens: int) -> Candidates:
     """Spans count for their window's weight, and so does a window's belief that there is an answer."""
-    rows = [row for row in reading.rows_of(example) if reading.weights[row]]
-    weights = reading.weights[rows]
+    rows = [row for row in excerpts.rows_of(example) if excerpts.weights[row]]
+    weights = excerpts.weights[rows]
     starts, ends = zip(*(outputs[row] for row in rows), strict=True)
     nulls = np.exp([float(start[0]) + float(end[0]) for start, end in zip(starts, ends, strict=True)])
     bands = [span_probabilities(start[1:], end[1:], max_tokens) for start, end in zip(starts, ends, strict=True)]
     return Candidates(
         no_answer=float((1 - weights + weights * nulls).min()),
         scores=np.concatenate([weight * band for weight, band in zip(weights, bands, strict=True)]),
-        tokens=np.concatenate([reading.rows.context_start[row] + np.arange(len(outputs[row][0]) - 1) for row in rows]),
+        tokens=np.concatenate([excerpts.rows.context_start[row] + np.arange(len(outputs[row][0]) - 1) for row in rows]),
         ends=np.concatenate([weight * np.exp(end[1:]) for weight, end in zip(weights, ends, strict=True)]),
         null_end=float(np.exp(ends[0][0])),
     )

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator, Sequence
 
 from rcqa_jax.config import DecodeConfig
-from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.errors import InputError
 from rcqa_jax.inference.answers import Answer, top_answers
 from rcqa_jax.inference.calibration import Calibration
 from rcqa_jax.inference.decoding import LogProbabilities, candidates
 from rcqa_jax.inference.evaluation import evaluate
-from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.inference.scorer import Scorer
 from rcqa_jax.inference.verdicts import RULES, Verdict, decide
 from rcqa_jax.storage.load import load_trained
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def member_verdicts(
-    reading: Reading,
+    excerpts: Excerpts,
     outputs: Sequence[LogProbabilities],
     config: DecodeConfig,
     calibration: Calibration,
@@ -33,8 +33,8 @@ def member_verdicts(
     """A given threshold overrides the model's own rule."""
     if threshold is None and config.abstain == "fitted":
         threshold = calibration.threshold
-    for example in range(len(reading.corpus)):
-        yield decide(candidates(reading, outputs, example, config.max_answer_tokens), calibration, threshold)
+    for example in range(len(excerpts.corpus)):
+        yield decide(candidates(excerpts, outputs, example, config.max_answer_tokens), calibration, threshold)
 
 
 class Ensemble:
@@ -66,31 +66,32 @@ class Ensemble:
     ) -> list[list[Answer]]:
         if top_k < 1:
             raise InputError(f"top_k must be at least 1, not {top_k}")
-        verdicts = self.verdicts(*self.read(corpus, progress), threshold)
+        verdicts = self.verdicts(*self.point(corpus, progress), threshold)
         return [top_answers(corpus, index, verdict, top_k) for index, verdict in enumerate(verdicts)]
 
-    def read(self, corpus: Corpus, progress: bool = False) -> tuple[Reading, Outputs]:
-        reading = Reading.plan(corpus, self.config.decode)
-        return reading, [scorer.spans(reading, progress) for scorer in self.scorers]
+    def point(self, corpus: Corpus, progress: bool = False) -> tuple[Excerpts, Outputs]:
+        """Chooses what is read for each question, and gives each member's log-probabilities of its starts and ends."""
+        excerpts = Excerpts.choose(corpus, self.config.decode)
+        return excerpts, [scorer.spans(excerpts, progress) for scorer in self.scorers]
 
-    def verdicts(self, reading: Reading, outputs: Outputs, threshold: float | None = None) -> Iterator[Verdict]:
+    def verdicts(self, excerpts: Excerpts, outputs: Outputs, threshold: float | None = None) -> Iterator[Verdict]:
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"the threshold is a probability, between 0 and 1, not {threshold}")
-        streams = [self._member_verdicts(index, reading, outputs, threshold) for index in range(len(self.members))]
+        streams = [self._member_verdicts(index, excerpts, outputs, threshold) for index in range(len(self.members))]
         return streams[0] if len(streams) == 1 else map(self._rule, zip(*streams, strict=True))
 
     def member_scores(
-        self, reading: Reading, outputs: Outputs, threshold: float | None = None
+        self, excerpts: Excerpts, outputs: Outputs, threshold: float | None = None
     ) -> list[dict[str, float]]:
         return [
-            evaluate(reading, self._member_verdicts(index, reading, outputs, threshold), [outputs[index]])
+            evaluate(excerpts, self._member_verdicts(index, excerpts, outputs, threshold), [outputs[index]])
             for index in range(len(self.members))
         ]
 
     def _member_verdicts(
-        self, index: int, reading: Reading, outputs: Outputs, threshold: float | None
+        self, index: int, excerpts: Excerpts, outputs: Outputs, threshold: float | None
     ) -> Iterator[Verdict]:
         member = self.members[index]
         config = dataclasses.replace(self.config.decode, abstain=member.config.decode.abstain)
         calibration = Calibration(**member.evaluation.get("calibration", {}))
-        return member_verdicts(reading, outputs[index], config, calibration, threshold)
+        return member_verdicts(excerpts, outputs[index], config, calibration, threshold)

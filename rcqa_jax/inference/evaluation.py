@@ -5,19 +5,19 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rcqa_jax import metrics
-from rcqa_jax.data.corpus import Corpus
+from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.inference.answers import best_span_text
 from rcqa_jax.inference.calibration import Outcomes, calibration_error
 from rcqa_jax.inference.decoding import LogProbabilities, candidates
-from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.inference.verdicts import Verdict
 
 
 def evaluate(
-    reading: Reading, verdicts: Iterable[Verdict], outputs: Sequence[Sequence[LogProbabilities]]
+    excerpts: Excerpts, verdicts: Iterable[Verdict], outputs: Sequence[Sequence[LogProbabilities]]
 ) -> dict[str, float]:
     """The official scores and AvNA, span F1, NLL and the calibration error. `outputs` has one list for each member."""
-    corpus = reading.corpus
+    corpus = excerpts.corpus
     predictions, span_f1s, no_answer = {}, [], []
     for index, (example, verdict) in enumerate(zip(corpus.examples, verdicts, strict=True)):
         text = best_span_text(corpus, index, verdict)
@@ -28,16 +28,16 @@ def evaluate(
     scores = metrics.score(corpus.examples, predictions)
     if span_f1s:
         scores["span_f1"] = 100 * float(np.mean(span_f1s))
-    if reading.gold_rows:
-        scores["nll"] = float(gold_nlls(reading, outputs).mean())
+    if excerpts.gold_rows:
+        scores["nll"] = float(gold_nlls(excerpts, outputs).mean())
     return {**scores, "calibration_error": calibration_error(np.array(no_answer), _unanswerable(corpus))}
 
 
-def raw_outcomes(reading: Reading, outputs: Sequence[LogProbabilities], max_tokens: int) -> Outcomes:
+def raw_outcomes(excerpts: Excerpts, outputs: Sequence[LogProbabilities], max_tokens: int) -> Outcomes:
     """What a calibration is fitted to."""
-    corpus, table = reading.corpus, []
+    corpus, table = excerpts.corpus, []
     for index, example in enumerate(corpus.examples):
-        raw = candidates(reading, outputs, index, max_tokens)
+        raw = candidates(excerpts, outputs, index, max_tokens)
         text = best_span_text(corpus, index, Verdict(raw, False, None))
         table.append(
             (raw.no_answer, raw.best_score, *(metrics.exact_and_f1(example, text) if example.answers else (0, 0)))
@@ -50,9 +50,9 @@ def _unanswerable(corpus: Corpus) -> np.ndarray:
     return np.array([not example.answers for example in corpus.examples], float)
 
 
-def gold_nlls(reading: Reading, outputs: Sequence[Sequence[LogProbabilities]]) -> np.ndarray:
-    """For each of the reading's gold rows, under the members' mean probability."""
-    golds = [(row, *reading.rows.span[row]) for row in reading.gold_rows]
+def gold_nlls(excerpts: Excerpts, outputs: Sequence[Sequence[LogProbabilities]]) -> np.ndarray:
+    """For each gold row, under the members' mean probability."""
+    golds = [(row, *excerpts.rows.span[row]) for row in excerpts.gold_rows]
     likelihoods = np.array(
         [[member[row][0][i] + member[row][1][j] for row, i, j in golds] for member in outputs], float
     )

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.documents import MAX_CHARACTERS, Documents, too_long
-from rcqa_jax.data.examples import Example
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.examples import Example
+from rcqa_jax.documents.folders import MAX_CHARACTERS, Documents, too_long
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
 from rcqa_jax.inference.answers import Answer
@@ -83,7 +83,7 @@ def ask(
             paths = tuple(context) if isinstance(context, list | tuple) else (context,)
             if not all(isinstance(path, os.PathLike) for path in paths):
                 raise TypeError("a context is one string of text, or a pathlib.Path, or a list of Paths")
-            context = opened[paths] = opened.get(paths) or Documents.read(paths)
+            context = opened[paths] = opened.get(paths) or Documents.load(paths)
         text = context if isinstance(context, str) else context.context
         if len(text) > MAX_CHARACTERS:
             raise too_long("the context")

@@ -12,12 +12,12 @@ from tqdm.auto import tqdm
 
 from rcqa_jax.compiler import tuned_jit
 from rcqa_jax.config import ModelConfig
-from rcqa_jax.data.collate import collate
-from rcqa_jax.data.plan import FILLER, inference_plan
-from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.datasets.collate import collate
+from rcqa_jax.datasets.plan import FILLER, inference_plan
 from rcqa_jax.inference.decoding import LogProbabilities
-from rcqa_jax.inference.reading import Reading
-from rcqa_jax.model.network import Network, Params, WordVectors, attention_maps, read
+from rcqa_jax.inference.excerpts import Excerpts
+from rcqa_jax.model.network import Network, Params, WordVectors, attention_maps, forward
+from rcqa_jax.text.vocabulary import Vocabulary
 
 CPU_ROWS_PER_DEVICE, ACCELERATOR_ROWS_PER_DEVICE = 32, 256
 # Fewer rows than this go to one device.
@@ -30,31 +30,31 @@ class Scorer:
         self._variables = params, (vocabulary.vectors.table, vocabulary.vectors.scales)
         self._placed: dict[Mesh, tuple[Params, WordVectors]] = {}
 
-    def spans(self, reading: Reading, progress: bool = False) -> list[LogProbabilities]:
+    def spans(self, excerpts: Excerpts, progress: bool = False) -> list[LogProbabilities]:
         """Each row's log-probabilities, without padding."""
-        return [spans for _, spans in sorted(dict(self.stream(reading, progress)).items())]
+        return [spans for _, spans in sorted(dict(self.stream(excerpts, progress)).items())]
 
-    def stream(self, reading: Reading, progress: bool = False) -> Iterator[tuple[int, LogProbabilities]]:
+    def stream(self, excerpts: Excerpts, progress: bool = False) -> Iterator[tuple[int, LogProbabilities]]:
         """The same with row numbers, as each batch is done."""
-        for row, (start, end) in self._run(read, reading, progress):
-            length = reading.rows.context_length[row] + 1
+        for row, (start, end) in self._run(forward, excerpts, progress):
+            length = excerpts.rows.context_length[row] + 1
             yield row, (start[:length], end[:length])
 
-    def attention(self, reading: Reading) -> dict[int, dict[str, np.ndarray]]:
+    def attention(self, excerpts: Excerpts) -> dict[int, dict[str, np.ndarray]]:
         """Each row's attention maps, with padding."""
-        return dict(self._run(attention_maps, reading, progress=False))
+        return dict(self._run(attention_maps, excerpts, progress=False))
 
-    def _run(self, function: Callable[..., Any], reading: Reading, progress: bool) -> Iterator[tuple[int, Any]]:
-        devices = jax.local_devices()[: None if len(reading.rows) >= MIN_ROWS_TO_SHARE else 1]
+    def _run(self, function: Callable[..., Any], excerpts: Excerpts, progress: bool) -> Iterator[tuple[int, Any]]:
+        devices = jax.local_devices()[: None if len(excerpts.rows) >= MIN_ROWS_TO_SHARE else 1]
         mesh = Mesh(np.array(devices), ("data",))
         if mesh not in self._placed:
             self._placed[mesh] = jax.device_put(self._variables, NamedSharding(mesh, P()))
         per_device = CPU_ROWS_PER_DEVICE if devices[0].platform == "cpu" else ACCELERATOR_ROWS_PER_DEVICE
-        plan = inference_plan(reading.rows, per_device * len(devices), len(devices))
-        words = self._vocabulary.describe(reading.corpus.words)
+        plan = inference_plan(excerpts.rows, per_device * len(devices), len(devices))
+        words = self._vocabulary.describe(excerpts.corpus.words)
         for planned in tqdm(plan, "reading", unit=" batches", delay=2, leave=False, disable=None) if progress else plan:
             outputs = on_devices(function, self._network, mesh)(
-                *self._placed[mesh], collate(reading.rows, words, planned)
+                *self._placed[mesh], collate(excerpts.rows, words, planned)
             )
             leaves, structure = jax.tree.flatten(jax.device_get(outputs))
             for slot, row in enumerate(planned.rows.ravel().tolist()):

@@ -108,7 +108,7 @@ def initial_params(network: Network, key: Array, vector_size: int) -> Params:
     return float_network.init(key, batch, (jnp.zeros((1, vector_size)), jnp.ones(1)))["params"]
 
 
-def read(
+def forward(
     network: Network, params: Params, vectors: WordVectors, batch: Batch, dropout_key: Array | None = None
 ) -> Spans:
     """Runs the network in its compute type. A key switches dropout on."""

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rcqa_jax import metrics
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.examples import Example
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.examples import Example
 from rcqa_jax.inference.answers import Answer, top_answers
 from rcqa_jax.inference.ensemble import Ensemble
 from rcqa_jax.inference.evaluation import evaluate
-from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.storage.trained import Trained
 
 QUESTION_WORDS = ("what", "who", "when", "where", "which", "why", "how many", "how much", "how")
@@ -45,14 +45,14 @@ class Analysis:
     @classmethod
     def of(cls, name: str, trained: Trained, log: list[dict[str, Any]], corpus: Corpus) -> "Analysis":
         model = Ensemble([trained])
-        reading, outputs = model.read(corpus, progress=True)
-        verdicts = model.verdicts(reading, outputs)
+        excerpts, outputs = model.point(corpus, progress=True)
+        verdicts = model.verdicts(excerpts, outputs)
         answers = [top_answers(corpus, index, verdict, 1)[0] for index, verdict in enumerate(verdicts)]
         f1s = [
             metrics.exact_and_f1(example, answer.text)[1]
             for example, answer in zip(corpus.examples, answers, strict=True)
         ]
-        scores = evaluate(reading, model.verdicts(reading, outputs), outputs)
+        scores = evaluate(excerpts, model.verdicts(excerpts, outputs), outputs)
         return cls(name, trained.step, log, scores, answers, np.array(f1s), _heat_maps(model, corpus))
 
 
@@ -102,14 +102,14 @@ def _heat_maps(model: Ensemble, corpus: Corpus) -> list[HeatMap]:
     _, firsts = np.unique(corpus.context_of[order], return_index=True)
     chosen = corpus.subset([order[first] for first in sorted(firsts)[:HEAT_MAP_EXAMPLES]], fingerprint="")
     short = dataclasses.replace(model.config.decode, window_tokens=HEAT_MAP_TOKENS, window_stride=HEAT_MAP_TOKENS // 2)
-    reading = Reading.plan(chosen, short)
-    rows, maps = reading.rows, model.scorers[0].attention(reading)
+    excerpts = Excerpts.choose(chosen, short)
+    rows, maps = excerpts.rows, model.scorers[0].attention(excerpts)
 
     def words(start: int, length: int) -> list[str]:
         return [chosen.words[token] for token in chosen.tokens[start : start + length]]
 
     heat_maps = []
-    for row in reading.gold_rows:
+    for row in excerpts.gold_rows:
         context = ["(no answer)", *words(rows.context_start[row], rows.context_length[row])]
         question = context[:1] * model.config.model.question_null
         question += words(rows.question_start[row], rows.question_length[row])

@@ -9,8 +9,8 @@ import jinja2
 import numpy as np
 
 from rcqa_jax import files, metrics
-from rcqa_jax.data.examples import Example, require_labels
-from rcqa_jax.data.sources import load_corpus
+from rcqa_jax.datasets.examples import Example, require_labels
+from rcqa_jax.datasets.sources import load_corpus
 from rcqa_jax.errors import InputError
 from rcqa_jax.report import plots
 from rcqa_jax.report.analysis import Analysis, breakdowns

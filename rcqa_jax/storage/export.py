@@ -1,6 +1,7 @@
 """An exported reader: a small folder of safetensors and JSON that answers as its run does."""
 
 import dataclasses
+import functools
 import hashlib
 import tempfile
 from pathlib import Path, PurePath
@@ -9,11 +10,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from rcqa_jax import files, settings
-from rcqa_jax.config import Config
-from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax import files
+from rcqa_jax.config import Config, settings
 from rcqa_jax.errors import InputError
 from rcqa_jax.storage.trained import Trained, read_manifest, reporting_damage
+from rcqa_jax.text.vocabulary import Vocabulary
 
 FORMAT = 1
 MANIFEST = "reader.json"
@@ -58,9 +59,12 @@ def load_export(directory: Path) -> Trained:
 
 
 def _nested(weights: dict[str, np.ndarray]) -> dict[str, Any]:
-    from flax import traverse_util  # Here, so that checking a command's arguments need not wait for JAX.
-
-    return traverse_util.unflatten_dict(weights, sep=".")
+    """As Flax's `unflatten_dict`, which would import JAX."""
+    tree: dict[str, Any] = {}
+    for path, weight in weights.items():
+        *parents, name = path.split(".")
+        functools.reduce(lambda node, key: node.setdefault(key, {}), parents, tree)[name] = weight
+    return tree
 
 
 def _digest(path: Path) -> str:

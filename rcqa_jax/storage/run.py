@@ -9,12 +9,12 @@ from typing import Any
 
 import filelock
 
-from rcqa_jax import files, settings
-from rcqa_jax.config import Config
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax import files
+from rcqa_jax.config import Config, settings
+from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.errors import InputError, first_few
 from rcqa_jax.storage.trained import read_manifest, reporting_damage
+from rcqa_jax.text.vocabulary import Vocabulary
 
 FORMAT = 1
 MANIFEST = "run.json"

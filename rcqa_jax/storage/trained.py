@@ -10,8 +10,8 @@ from typing import Any
 from safetensors import SafetensorError
 
 from rcqa_jax.config import Config
-from rcqa_jax.data.vocabulary import Vocabulary
 from rcqa_jax.errors import InputError
+from rcqa_jax.text.vocabulary import Vocabulary
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from rcqa_jax.data.pipeline import tensorflow
+from rcqa_jax.datasets.pipeline import tensorflow
 from rcqa_jax.metrics import LABELS
 from rcqa_jax.storage.run import Run
 from rcqa_jax.training.step import StepMetrics

@@ -11,8 +11,8 @@ import numpy as np
 from clu import parameter_overview
 
 from rcqa_jax.config import Config
-from rcqa_jax.data.pipeline import training_batches
-from rcqa_jax.data.plan import TrainingPlan
+from rcqa_jax.datasets.pipeline import training_batches
+from rcqa_jax.datasets.plan import TrainingPlan
 from rcqa_jax.errors import DivergedError
 from rcqa_jax.inference.calibration import Calibration
 from rcqa_jax.inference.ensemble import member_verdicts
@@ -150,18 +150,18 @@ class Loop:
     def _evaluate_and_save(self, step: int, state: TrainState) -> TrainState | None:
         """The state with its plateau updated, or None if a signal came first."""
         self.logs.note("evaluating")
-        reading, decode = self.job.evaluation, self.config.decode
+        excerpts, decode = self.job.evaluation, self.config.decode
         spans = {}
-        for row, scored in Scorer(self.config.model, self.job.vocabulary, to_host(state.averaged)).stream(reading):
+        for row, scored in Scorer(self.config.model, self.job.vocabulary, to_host(state.averaged)).stream(excerpts):
             if self.stop.signal and self.devices.hosts == 1:
                 return None
             spans[row] = scored
         outputs = [spans[row] for row in range(len(spans))]
         if not np.isfinite([start[0] + end[0] for start, end in outputs]).all():
             raise self._diverged(step, "evaluation")
-        outcomes = raw_outcomes(reading, outputs, decode.max_answer_tokens)
+        outcomes = raw_outcomes(excerpts, outputs, decode.max_answer_tokens)
         calibration = Calibration.fit(outcomes, decode.min_answerable_f1)
-        scores = evaluate(reading, member_verdicts(reading, outputs, decode, calibration), [outputs])
+        scores = evaluate(excerpts, member_verdicts(excerpts, outputs, decode, calibration), [outputs])
         self.logs.evaluated(step, scores)
 
         error = self.devices.largest(selection_error(scores))

@@ -6,20 +6,19 @@ import math
 from pathlib import Path
 from typing import Any
 
-from rcqa_jax import settings
 from rcqa_jax.batch import Words
-from rcqa_jax.config import Config
-from rcqa_jax.data.augment import augmented
-from rcqa_jax.data.describe import describe_rows
-from rcqa_jax.data.rows import Rows, training_rows
-from rcqa_jax.data.sources import check_source, is_named, load_splits
-from rcqa_jax.data.vectors import check_vectors, is_vector_file
-from rcqa_jax.data.vocabulary import Vocabulary
+from rcqa_jax.config import Config, settings
+from rcqa_jax.datasets.augment import augmented
+from rcqa_jax.datasets.describe import describe_rows
+from rcqa_jax.datasets.rows import Rows, training_rows
+from rcqa_jax.datasets.sources import check_source, is_named, load_splits
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
-from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.storage.load import check_trained, load_trained
 from rcqa_jax.storage.run import Manifest, Run
+from rcqa_jax.text.vectors import check_vectors, is_vector_file
+from rcqa_jax.text.vocabulary import Vocabulary
 
 EXAMPLES_BETWEEN_EVALUATIONS = 50_000
 MAY_CHANGE_ON_RESUME = tuple(
@@ -39,7 +38,7 @@ class Job:
     vocabulary: Vocabulary
     rows: Rows
     words: Words
-    evaluation: Reading
+    evaluation: Excerpts
     steps: int
     eval_every: int
     is_resumed: bool
@@ -84,8 +83,10 @@ def prepare(config: Config, run: Run) -> Job:
     if not len(rows):
         raise InputError(f"{config.data.train} leaves nothing to train on. {summary}")
     log.info("%s", summary)
-    reading = Reading.plan(evaluation, config.decode)
-    vocabulary = run.vocabulary() if is_resumed else source.vocabulary if source else Vocabulary.build(training, config)
+    excerpts = Excerpts.choose(evaluation, config.decode)
+    vocabulary = (
+        run.vocabulary() if is_resumed else source.vocabulary if source else Vocabulary.build(training.words, config)
+    )
 
     epoch = math.ceil(len(rows) / config.train.batch_size)
     steps = config.train.max_steps or config.train.epochs * epoch
@@ -94,7 +95,7 @@ def prepare(config: Config, run: Run) -> Job:
         vocabulary=vocabulary,
         rows=rows,
         words=vocabulary.describe(training.words),
-        evaluation=reading,
+        evaluation=excerpts,
         steps=steps,
         eval_every=config.train.eval_every
         or min(math.ceil(EXAMPLES_BETWEEN_EVALUATIONS / config.train.batch_size), epoch),

@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from rcqa_jax.batch import Batch
 from rcqa_jax.config import OptimizerConfig
-from rcqa_jax.model.network import Network, Params, WordVectors, example_losses, read
+from rcqa_jax.model.network import Network, Params, WordVectors, example_losses, forward
 from rcqa_jax.ops import paths
 from rcqa_jax.training.optimizer import make_optimizer, make_plateau, make_schedule
 
@@ -53,7 +53,7 @@ class Learner:
         """The mean loss over the real rows of all devices, and its gradient. Runs where DATA_AXIS is bound."""
 
         def loss_sum(params: Params) -> Array:
-            spans = read(self.network, params, vectors, batch, dropout_key=key)
+            spans = forward(self.network, params, vectors, batch, dropout_key=key)
             return (example_losses(self.network.config, spans, batch.span) * batch.weight).sum()
 
         with paths.using(paths.current(training=True)):

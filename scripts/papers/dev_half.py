@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rcqa_jax import metrics
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.sources import load_examples
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.sources import load_examples
 
 TITLES = (
     *("1973_oil_crisis", "Computational_complexity_theory", "European_Union_law", "Force", "French_and_Indian_War"),

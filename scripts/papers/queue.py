@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from rcqa_jax import files
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.predictions import read_predictions
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.predictions import read_predictions
 from rcqa_jax.inference.verdicts import RULES
 from rcqa_jax.storage.run import Run
 from rcqa_jax.training.selection import selection_error

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from rcqa_jax.cli.quoting import sentence_around
-from rcqa_jax.data.formats import read_examples
+from rcqa_jax.datasets.formats import read_examples
 from tests.helpers import CLEAN, ROOT, write_json
 
 FERRY = read_examples(CLEAN)[3]

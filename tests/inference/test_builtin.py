@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from rcqa_jax import InputError, Reader
+from rcqa_jax.config.recipes import load_config
 from rcqa_jax.files import ASSETS, BUILTIN_READER
-from rcqa_jax.recipes import load_config
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run
 from rcqa_jax.training.setup import prepare

@@ -7,96 +7,96 @@ from hypothesis import strategies as st
 from scipy.special import expit, log_softmax, logit
 
 from rcqa_jax.config import DecodeConfig
-from rcqa_jax.data.corpus import Corpus
-from rcqa_jax.data.examples import Example, Gold
+from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.examples import Example, Gold
 from rcqa_jax.inference import verdicts
 from rcqa_jax.inference.answers import top_answers
 from rcqa_jax.inference.calibration import Calibration, Outcomes, best_threshold, calibration_error
 from rcqa_jax.inference.decoding import candidates
 from rcqa_jax.inference.evaluation import evaluate
-from rcqa_jax.inference.reading import Reading
+from rcqa_jax.inference.excerpts import Excerpts
 
 
 def reading_of(context, answers=None, question="Why?"):
-    return Reading.plan(Corpus.from_examples([Example("1", context, question, answers)]), DecodeConfig())
+    return Excerpts.choose(Corpus.from_examples([Example("1", context, question, answers)]), DecodeConfig())
 
 
-def verdict(reading, start, end, max_tokens=15, threshold=None):
-    raw = candidates(reading, [(np.log(start), np.log(end))], 0, max_tokens)
+def verdict(excerpts, start, end, max_tokens=15, threshold=None):
+    raw = candidates(excerpts, [(np.log(start), np.log(end))], 0, max_tokens)
     return verdicts.decide(raw, Calibration(), threshold)
 
 
-def texts(reading, decided, count=1):
-    return [answer.text for answer in top_answers(reading.corpus, 0, decided, count)]
+def texts(excerpts, decided, count=1):
+    return [answer.text for answer in top_answers(excerpts.corpus, 0, decided, count)]
 
 
 def random_case(length, seed):
-    reading = reading_of(" ".join(f"w{index}" for index in range(length)))
-    return reading, *np.exp(log_softmax(3 * np.random.default_rng(seed).standard_normal((2, length + 1)), axis=1))
+    excerpts = reading_of(" ".join(f"w{index}" for index in range(length)))
+    return excerpts, *np.exp(log_softmax(3 * np.random.default_rng(seed).standard_normal((2, length + 1)), axis=1))
 
 
 @given(st.integers(0, 25), st.integers(1, 16), st.integers(0, 10**6))
 def test_decoding_equals_a_search_of_all_spans(length, max_tokens, seed):
-    reading, start, end = random_case(length, seed)
+    excerpts, start, end = random_case(length, seed)
     spans = [(0, 0), *((i, j) for i in range(1, length + 1) for j in range(i, min(i + max_tokens, length + 1)))]
     i, j = max(spans, key=lambda span: start[span[0]] * end[span[1]])
-    (answer,) = top_answers(reading.corpus, 0, verdict(reading, start, end, max_tokens), 1)
+    (answer,) = top_answers(excerpts.corpus, 0, verdict(excerpts, start, end, max_tokens), 1)
     assert answer.text == " ".join(f"w{index}" for index in range(i - 1, j) if i)
     assert answer.score == pytest.approx(start[i] * end[j], abs=1e-8)
 
 
 @given(st.integers(1, 25), st.integers(0, 10**6))
 def test_top_answers_are_ranked_and_do_not_overlap(length, seed):
-    reading, start, end = random_case(length, seed)
-    answers = top_answers(reading.corpus, 0, verdict(reading, start, end, threshold=1), 5)
+    excerpts, start, end = random_case(length, seed)
+    answers = top_answers(excerpts.corpus, 0, verdict(excerpts, start, end, threshold=1), 5)
     assert [answer.score for answer in answers] == sorted((answer.score for answer in answers), reverse=True)
     assert all(a.end <= b.start or b.end <= a.start for a, b in itertools.combinations(answers, 2))
     assert len(answers) == 5 or sum(len(answer.text.split()) for answer in answers) == length
 
 
 def test_top_answers_do_not_repeat_a_text():
-    reading, ends = reading_of("Oslo oslo Bergen"), [0.01, 0.5, 0.3, 0.19]
-    assert texts(reading, verdict(reading, ends, ends, max_tokens=1), 3) == ["Oslo", "Bergen"]
+    excerpts, ends = reading_of("Oslo oslo Bergen"), [0.01, 0.5, 0.3, 0.19]
+    assert texts(excerpts, verdict(excerpts, ends, ends, max_tokens=1), 3) == ["Oslo", "Bergen"]
 
 
 def test_a_threshold_trades_coverage_for_precision():
-    reading, ends = reading_of("x y"), [0.5, 0.4, 0.1]
-    assert [texts(reading, verdict(reading, ends, ends, threshold=p))[0] for p in (None, 0.2, 0.3)] == ["", "", "x"]
+    excerpts, ends = reading_of("x y"), [0.5, 0.4, 0.1]
+    assert [texts(excerpts, verdict(excerpts, ends, ends, threshold=p))[0] for p in (None, 0.2, 0.3)] == ["", "", "x"]
 
 
 def test_a_confident_answer_from_an_unrelated_paragraph_loses_to_a_fair_one():
     filler = "and so on " * 50
-    reading = reading_of(
+    excerpts = reading_of(
         f"{filler} Paris\n\n{filler} otters live in rivers\n\n{filler} Rome", question="Where do otters live?"
     )
 
     def pointing_at_the_last_token(row):
-        ends = np.full(reading.rows.context_length[row] + 1, 1e-4)
-        ends[-1] = 0.75 if reading.weights[row] == 1 else 0.99
+        ends = np.full(excerpts.rows.context_length[row] + 1, 1e-4)
+        ends[-1] = 0.75 if excerpts.weights[row] == 1 else 0.99
         return np.log(ends), np.log(ends)
 
-    raw = candidates(reading, [pointing_at_the_last_token(row) for row in range(3)], 0, 15)
-    assert texts(reading, verdicts.decide(raw, Calibration(), None)) == ["rivers"]
+    raw = candidates(excerpts, [pointing_at_the_last_token(row) for row in range(3)], 0, 15)
+    assert texts(excerpts, verdicts.decide(raw, Calibration(), None)) == ["rivers"]
 
 
 def test_evaluation_gives_nll_and_span_f1_whether_or_not_the_model_abstains():
-    reading, start, end = reading_of("x y z", (Gold("y z", 2),)), [0.6, 0.1, 0.25, 0.05], [0.6, 0.1, 0.2, 0.1]
-    scores = evaluate(reading, [verdict(reading, start, end)], [[(np.log(start), np.log(end))]])
+    excerpts, start, end = reading_of("x y z", (Gold("y z", 2),)), [0.6, 0.1, 0.25, 0.05], [0.6, 0.1, 0.2, 0.1]
+    scores = evaluate(excerpts, [verdict(excerpts, start, end)], [[(np.log(start), np.log(end))]])
     assert [scores[key] for key in ("f1", "AvNA", "span_f1", "nll")] == pytest.approx([0, 0, 200 / 3, -np.log(0.025)])
 
 
 @pytest.mark.parametrize(("rule", "expected"), [("average", "y"), ("poster", "z"), ("vote", "x")])
 def test_ensemble_rules(rule, expected):
-    reading, x, y = reading_of("x y z"), [0.01, 0.5, 0.48, 0.01], [0.01, 0.01, 0.9, 0.08]
+    excerpts, x, y = reading_of("x y z"), [0.01, 0.5, 0.48, 0.01], [0.01, 0.01, 0.9, 0.08]
     members = [(x, x), (x, x), (y, y), ([0.3, 0.2, 0.1, 0.4], [0.01, 0.01, 0.01, 0.97])]
-    combined = verdicts.RULES[rule]([verdict(reading, *ends, max_tokens=1) for ends in members])
-    assert texts(reading, combined) == [expected]
+    combined = verdicts.RULES[rule]([verdict(excerpts, *ends, max_tokens=1) for ends in members])
+    assert texts(excerpts, combined) == [expected]
 
 
 @pytest.mark.parametrize("rule", verdicts.RULES.values())
 def test_an_ensemble_abstains_when_its_members_do(rule):
-    reading, null, answer = reading_of("x"), [0.9, 0.1], [0.4, 0.6]
-    assert texts(reading, rule([verdict(reading, ends, ends) for ends in (null, answer, null)])) == [""]
+    excerpts, null, answer = reading_of("x"), [0.9, 0.1], [0.4, 0.6]
+    assert texts(excerpts, rule([verdict(excerpts, ends, ends) for ends in (null, answer, null)])) == [""]
 
 
 def test_calibration_mends_an_overconfident_model_and_fits_a_real_threshold():

@@ -12,10 +12,10 @@ from jax.sharding import Mesh
 
 from rcqa_jax import InputError, Reader
 from rcqa_jax.cli.main import main
-from rcqa_jax.data.documents import MAX_CHARACTERS
-from rcqa_jax.data.formats import read_examples
+from rcqa_jax.datasets.formats import read_examples
+from rcqa_jax.documents.folders import MAX_CHARACTERS
 from rcqa_jax.inference import scorer
-from rcqa_jax.model.network import read
+from rcqa_jax.model.network import forward
 from rcqa_jax.storage.export import export
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run
@@ -117,7 +117,7 @@ def test_threads_share_a_reader(reader):
 
 
 def test_new_lengths_do_not_keep_compiling(reader):
-    compiled = scorer.on_devices(read, reader._ensemble.scorers[0]._network, Mesh(jax.devices()[:1], ("data",)))
+    compiled = scorer.on_devices(forward, reader._ensemble.scorers[0]._network, Mesh(jax.devices()[:1], ("data",)))
     reader.ask("why", "word")
     before = compiled._cache_size()
     for length in range(1, 127):

@@ -8,11 +8,11 @@ import pytest
 
 from rcqa_jax.config import ModelConfig
 from rcqa_jax.model.attention import bidaf
+from rcqa_jax.model.attention.matching import Matching
 from rcqa_jax.model.characters import Characters
 from rcqa_jax.model.embedding import Highway
 from rcqa_jax.model.encoder import Encoder
 from rcqa_jax.model.layer import Dropout, Text
-from rcqa_jax.model.matching import Matching
 from rcqa_jax.model.output import LinearOutput, Pointer
 from tests.helpers import assert_close, random_like
 from tests.model import reference

@@ -6,9 +6,9 @@ import optax
 import pytest
 
 from rcqa_jax.config import ModelConfig
-from rcqa_jax.data.plan import FILLER
-from rcqa_jax.model.network import Network, Spans, example_losses, initial_params, read
-from rcqa_jax.recipes import load_config
+from rcqa_jax.config.recipes import load_config
+from rcqa_jax.datasets.plan import FILLER
+from rcqa_jax.model.network import Network, Spans, example_losses, forward, initial_params
 from tests.helpers import Toy, assert_close, random_like
 from tests.model import reference
 
@@ -39,7 +39,9 @@ def build(toy, spec, overrides):
 def test_a_padded_batch_gives_what_the_equations_give_for_each_example_alone(toy, spec, overrides):
     network, shapes = build(toy, spec, overrides)
     params, corpus, rows = random_like(shapes), toy.corpus, [5, 0, 3]
-    spans = jax.device_get(jax.jit(functools.partial(read, network))(params, toy.vectors, toy.batch([*rows, FILLER])))
+    spans = jax.device_get(
+        jax.jit(functools.partial(forward, network))(params, toy.vectors, toy.batch([*rows, FILLER]))
+    )
     assert np.isfinite(spans).all()
     for slot, row in enumerate(rows):
         texts = corpus.context_of[row], corpus.question_of[row]
@@ -53,7 +55,7 @@ def test_a_padded_batch_gives_what_the_equations_give_for_each_example_alone(toy
 
 def test_an_example_alone_padded_and_batched_gives_one_answer_even_under_dropout(toy):
     network, shapes = build(toy, "rnet", {"model.encoder_layers": 1})
-    apply = functools.partial(jax.jit(read, static_argnums=0), network, random_like(shapes), toy.vectors)
+    apply = functools.partial(jax.jit(forward, static_argnums=0), network, random_like(shapes), toy.vectors)
     length = toy.rows.context_length[1] + 1
     alone = apply(toy.batch([1], (length, toy.rows.question_length[1], 40)), jax.random.key(3))
     batched = apply(toy.batch([4, 1, FILLER], (48, 12, 96)), jax.random.key(3))
@@ -67,7 +69,7 @@ def test_overfits_a_few_examples(toy, spec):
     batch, optimizer = toy.batch(np.arange(6)), optax.chain(optax.clip_by_global_norm(1), optax.adam(0.02))
 
     def loss(params):
-        spans = read(network, params, toy.vectors, batch)
+        spans = forward(network, params, toy.vectors, batch)
         return example_losses(network.config, spans, batch.span).mean(), spans
 
     @jax.jit
@@ -90,7 +92,9 @@ def test_bfloat16_is_close_to_float32_and_keeps_float32_weights_and_outputs(toy)
     for dtype in ("float32", "bfloat16"):
         network, shapes = build(toy, "rnet", {"model.dtype": dtype})
         assert {leaf.dtype.name for leaf in jax.tree.leaves(shapes)} == {"float32"}
-        outputs[dtype] = jax.jit(functools.partial(read, network))(random_like(shapes), toy.vectors, toy.batch([0, 3]))
+        outputs[dtype] = jax.jit(functools.partial(forward, network))(
+            random_like(shapes), toy.vectors, toy.batch([0, 3])
+        )
     assert outputs["bfloat16"].start.dtype == np.float32
     assert 0 < np.abs(outputs["bfloat16"].start - outputs["float32"].start).max() < 0.1
 

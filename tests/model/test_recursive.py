@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rcqa_jax.config import ModelConfig
+from rcqa_jax.model.attention.recursive import RecursivePass
 from rcqa_jax.model.layer import Text
-from rcqa_jax.model.recursive import RecursivePass
 from rcqa_jax.ops import paths
 from tests.helpers import random_like
 from tests.ops.checks import NATIVE, Draw, assert_paths_match

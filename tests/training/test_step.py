@@ -9,10 +9,10 @@ from jax.sharding import AbstractMesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from rcqa_jax.config import OptimizerConfig, TrainConfig
-from rcqa_jax.data.plan import FILLER
-from rcqa_jax.model.network import Network, example_losses, initial_params, read
+from rcqa_jax.config.recipes import load_config
+from rcqa_jax.datasets.plan import FILLER
+from rcqa_jax.model.network import Network, example_losses, forward, initial_params
 from rcqa_jax.ops import paths
-from rcqa_jax.recipes import load_config
 from rcqa_jax.training.devices import Devices, sharded_step, to_host
 from rcqa_jax.training.optimizer import make_plateau, make_schedule
 from rcqa_jax.training.selection import selection_error
@@ -35,7 +35,7 @@ def single_device(toy):
     params, batch = random_like(jax.eval_shape(lambda: initial_params(network, KEY, 6))), toy.batch([4, 0, 2])
 
     def loss(params):
-        spans = read(network, params, toy.vectors, batch, jax.random.fold_in(KEY, 0))
+        spans = forward(network, params, toy.vectors, batch, jax.random.fold_in(KEY, 0))
         return example_losses(model, spans, batch.span).mean()
 
     optimizer = OptimizerConfig(learning_rate=0.3, rho=0.95, epsilon=0.01, clip_norm=0.5)

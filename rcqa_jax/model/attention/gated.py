@@ -2,8 +2,8 @@
 
 import flax.linen as nn
 
+from rcqa_jax.model.attention.matching import Matching
 from rcqa_jax.model.layer import Features, Layer, Text
-from rcqa_jax.model.matching import Matching
 
 
 class Block(Layer):

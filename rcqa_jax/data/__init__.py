@@ -1,1 +1,0 @@
-"""From files to batches: examples, tokens, a cached corpus, rows, a batch plan, and the batches themselves."""
