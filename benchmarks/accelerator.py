@@ -91,11 +91,11 @@ def twin_rate(twin: TwinClient, model: str, step: Step, workload: Workload) -> d
     file = twin.batch_file(batch)
     twin.load(model, step.params, workload.vocabulary.vectors)
     with jax.default_matmul_precision("highest"):
-        ours = jax.jit(forward, static_argnums=0)(step.network, step.params, step.inputs[1], batch)
+        ours = jax.jit(forward, static_argnums=0)(step.network, step.params, step.inputs[1], batch.inputs)
     twin.checked_difference(model, file, ours)
     seconds = statistics.median([twin("train", model, [file]) for _ in range(TIMED_STEPS + 1)][1:])
     return {
-        "twin_examples_per_second": round(len(batch.row) / seconds, 1),
+        "twin_examples_per_second": round(len(batch.inputs.row) / seconds, 1),
         "over_twin": round(seconds / step.seconds(), 2),
     }
 

@@ -61,7 +61,9 @@ def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
         # Where our training rounds its products, the twin's may.
         precisions[model] = twin("choose_precision", model, files[0]) if kernels == ROUNDING else "float32"
 
-    flops = sum(rnet_step_flops(rnet.params, batch, workload.vocabulary.vectors.table.shape[1]) for batch in whole)
+    flops = sum(
+        rnet_step_flops(rnet.params, batch.inputs, workload.vocabulary.vectors.table.shape[1]) for batch in whole
+    )
     reader, size, questions = Reader.load(), len(workload.random_rows), len(workload.pairs)
     # In the order that they run, each with how many examples it gets through.
     tasks: dict[str, tuple[Callable[[], float], int]] = {

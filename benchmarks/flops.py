@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rcqa_jax.batch import Batch
+from rcqa_jax.batch import Inputs
 from rcqa_jax.config import settings
 
 MATRIX_SIZE = 2048
 
 
-def rnet_step_flops(params: Any, batch: Batch, vector_size: int) -> float:
+def rnet_step_flops(params: Any, batch: Inputs, vector_size: int) -> float:
     """Two for each multiply-add, three times over for the backward pass. Padding counts for nothing."""
     n, m = batch.context_length.astype(float), batch.question_length + 1.0  # with the null token
     total = 0.0

@@ -10,7 +10,8 @@ from workload import Workload
 
 from rcqa_jax.config import Config
 from rcqa_jax.inference.scorer import on_devices
-from rcqa_jax.model.network import Network, Spans, forward, initial_params
+from rcqa_jax.model.network import Network, forward, initial_params
+from rcqa_jax.model.output import Spans
 from rcqa_jax.ops import paths
 from rcqa_jax.training.devices import Devices, sharded_step
 from rcqa_jax.training.step import Learner
@@ -34,7 +35,9 @@ class Ours:
         self._batches = [devices.shard(workload.ours(planned)) for planned in workload.bucketed]
 
     def logits(self, index: int) -> Spans:
-        return on_devices(forward, self._network, self._mesh)(self._state.params, self._vectors, self._batches[index])
+        return on_devices(forward, self._network, self._mesh)(
+            self._state.params, self._vectors, self._batches[index].inputs
+        )
 
     def train(self, path: str = "") -> float:
         """`path` forces one of the ops' paths."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.formats import read_examples
-from rcqa_jax.text.tokens import tokenize
+from rcqa_jax.text.tokens import plain_tokens
 
 
 def write_copies(source: Path, count: int, path: Path) -> None:
@@ -28,7 +28,7 @@ def write_copies(source: Path, count: int, path: Path) -> None:
 
 
 def prepare(path: Path) -> str:
-    tokenize("Importing spaCy is left out.")
+    plain_tokens("Importing spaCy is left out.")
     began, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     corpus = Corpus.from_examples(read_examples(path))
     corpus.save(path.with_suffix(".npz"))

@@ -12,7 +12,7 @@ import numpy as np
 
 from rcqa_jax.batch import Batch
 from rcqa_jax.config import settings
-from rcqa_jax.model.network import Spans
+from rcqa_jax.model.output import Spans
 from rcqa_jax.text.vectors import Vectors
 
 TWINS = ("rnet", "bidaf_char")
@@ -67,7 +67,7 @@ class TwinClient:
 
     def batch_file(self, batch: Batch) -> str:
         """A batch with one table of words, padded only to its longest texts, since PyTorch needs no fixed shapes."""
-        arrays = batch._asdict()
+        arrays = {**batch.inputs._asdict(), **batch.targets._asdict()}
         arrays.update(arrays.pop("words")._asdict())
         for text in ("context", "question"):
             arrays[text] = arrays[text][:, : arrays[f"{text}_length"].max()]

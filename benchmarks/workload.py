@@ -15,6 +15,7 @@ from rcqa_jax.datasets.examples import Example
 from rcqa_jax.datasets.plan import FILLER, Planned, Shape, TrainingPlan, distinct_words
 from rcqa_jax.datasets.rows import training_rows
 from rcqa_jax.datasets.sources import load_corpus
+from rcqa_jax.text.tokens import Token
 from rcqa_jax.text.vectors import load_vectors
 from rcqa_jax.text.vocabulary import Vocabulary
 
@@ -46,9 +47,9 @@ def synthetic_files(corpus: Corpus, folder: Path) -> dict[str, str]:
     return {"data.vectors": "builtin", **{key: str(path) for key, path in paths.items()}}
 
 
-def _at_spaces(text: str, _language: str) -> list[tuple[str, int]]:
+def _at_spaces(text: str, _language: str) -> list[Token]:
     """It needs no spaCy, which a machine with an accelerator may lack."""
-    return [(word[0], word.start()) for word in re.finditer(r"\S+", text)]
+    return [(word[0], *word.span()) for word in re.finditer(r"\S+", text)]
 
 
 class Workload:

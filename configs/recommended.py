@@ -11,6 +11,7 @@ from rcqa_jax.recipes import base_config
 def get_config(argument: str = "") -> ConfigDict:
     config = base_config(argument)
     config.data.vectors = "builtin"
+    config.data.tokens = "clean"
     config.data.negatives = 0.12
     config.data.casual_questions = 0.15
 

@@ -1,6 +1,8 @@
-"""What the data pipeline hands to the network."""
+"""What the data pipeline hands to the network and to the loss."""
 
 from typing import Any, NamedTuple
+
+import numpy as np
 
 # NumPy arrays on the host, JAX arrays in a step, tensors inside tf.data.
 Tensor = Any
@@ -19,14 +21,32 @@ class Words(NamedTuple):
     lemma: Tensor  # [words], equal where the lemmas are
 
 
-class Batch(NamedTuple):
-    """Every array splits evenly over devices along its first axis, and each device's tokens index its own words."""
+class Inputs(NamedTuple):
+    """All that the network sees."""
 
     words: Words
     context: Tensor  # [batch, time], starting with the null token
     context_length: Tensor  # [batch], counting the null token
     question: Tensor  # [batch, question_time]
     question_length: Tensor  # [batch]
+    row: Tensor  # [batch], the example's number in its dataset, which seeds its dropout
+
+
+class Targets(NamedTuple):
+    """What only the loss sees."""
+
     span: Tensor  # [batch, 2], the answer's first and last position, or (0, 0) for no answer
     weight: Tensor  # [batch], 0 for the rows that only fill the batch
-    row: Tensor  # [batch], the example's number in its dataset, which seeds its dropout
+
+
+class Batch(NamedTuple):
+    """Every array splits evenly over devices along its first axis, and each device's tokens index its own words."""
+
+    inputs: Inputs
+    targets: Targets
+
+
+def placeholder_inputs() -> Inputs:
+    """The least that a network can be initialised on."""
+    one, tokens = np.ones(1, np.int32), np.zeros((1, 2), np.int32)
+    return Inputs(Words(0 * one, np.zeros((1, WORD_CHARACTERS), np.int32), one, one), tokens, one, tokens, one, one)

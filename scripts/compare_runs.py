@@ -1,6 +1,6 @@
 """Compares runs with each other and with their ensembles, and prints the record.
 
-python scripts/compare_runs.py dev-v2.0.json runs/bidaf_char runs/rnet > results/comparisons/hatch.json
+python scripts/compare_runs.py dev-v2.0.json runs/bidaf_char runs/rnet
 
 Each run is taken at its last step, and set against the one before it. Each ensemble is set against the run with the
 best span F1. A difference comes with its 95% interval.
@@ -8,7 +8,7 @@ best span F1. A difference comes with its 95% interval.
 
 import argparse
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,13 @@ from rcqa_jax.cli.process import configure_jax
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.sources import load_examples
 from rcqa_jax.inference.answers import best_span_text
+from rcqa_jax.inference.comparison import groups_of, interval
 from rcqa_jax.inference.ensemble import Ensemble, Outputs
 from rcqa_jax.inference.evaluation import gold_nlls
 from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.inference.verdicts import RULES, Verdict
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.trained import Trained
-
-RESAMPLES = 10_000
 
 # Each score's value for each question, or NaN where the question does not count towards it.
 Marks = dict[str, np.ndarray]
@@ -45,17 +44,8 @@ def marks(excerpts: Excerpts, verdicts: Iterable[Verdict], outputs: Outputs) -> 
     return {"nll": nll, "span_f1": span_f1, "f1": f1}
 
 
-def interval(values: np.ndarray, titles: Sequence[str]) -> list[float]:
-    """For the mean. Whole articles are resampled, because the questions about one are alike."""
-    counted = ~np.isnan(values)
-    article = np.unique(np.array(titles)[counted], return_inverse=True)[1]
-    sums, counts = np.bincount(article, values[counted]), np.bincount(article)
-    draws = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
-    return np.percentile(sums[draws].sum(axis=1) / counts[draws].sum(axis=1), [2.5, 97.5]).round(3).tolist()
-
-
 def compare(runs: Mapping[str, Trained], corpus: Corpus) -> dict[str, Any]:
-    members, titles = list(runs.values()), [example.title for example in corpus.examples]
+    members, titles = list(runs.values()), groups_of(corpus.examples)
     excerpts, outputs = Ensemble(members).point(corpus, progress=True)
     singles = {
         name: marks(excerpts, Ensemble([member]).verdicts(excerpts, [output]), [output])
@@ -67,7 +57,9 @@ def compare(runs: Mapping[str, Trained], corpus: Corpus) -> dict[str, Any]:
         return {
             "scores": {key: _mean(values) for key, values in own.items()},
             "against": against,
-            "differences": {key: [_mean(values), *interval(values, titles)] for key, values in differences.items()},
+            "differences": {
+                key: [_mean(values), *(interval(values, titles) or ())] for key, values in differences.items()
+            },
         }
 
     best = max(singles, key=lambda name: _mean(singles[name]["span_f1"]))

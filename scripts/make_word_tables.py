@@ -15,7 +15,7 @@ import numpy as np
 
 from rcqa_jax.datasets.formats import read_examples
 from rcqa_jax.files import ASSETS, BUILTIN_READER
-from rcqa_jax.text.tokens import tokenize
+from rcqa_jax.text.tokens import plain_tokens
 from rcqa_jax.text.vectors import Vectors, spacy_rows
 
 WORDS = 50_000
@@ -32,7 +32,7 @@ def make_vectors(pipeline: str, articles_file: Path) -> Vectors:
             vectors.setdefault(word.lower(), row)
     articles: dict[str, set[str]] = collections.defaultdict(set)
     for title, context in {(example.title, example.context) for example in read_examples(articles_file)}:
-        articles[title].update(word.lower() for word, _ in tokenize(context))
+        articles[title].update(word.lower() for word, *_ in plain_tokens(context))
     counts = collections.Counter(word for words in articles.values() for word in words)
     worth = {word: counts[word] + RANK_OF_ONE_ARTICLE / rank for rank, word in enumerate(vectors, 1)}
     words = sorted(vectors, key=lambda word: -worth[word])[:WORDS]

@@ -79,3 +79,6 @@ class Toy:
 
     def batch(self, rows, shape=(36, 8, 80)):
         return collate(self.rows, self.words, Planned(np.atleast_2d(rows), Shape(*shape)))
+
+    def inputs(self, *arguments):
+        return self.batch(*arguments).inputs

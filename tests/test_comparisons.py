@@ -5,8 +5,9 @@ import pytest
 
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.sources import load_examples
+from rcqa_jax.inference.comparison import interval
 from rcqa_jax.storage.load import load_trained
-from scripts.compare_runs import compare, interval
+from scripts.compare_runs import compare
 from tests.helpers import ROOT
 
 DEV = ROOT / "rcqa_jax" / "assets" / "sample" / "dev.json"

@@ -1,10 +1,12 @@
 import dataclasses
+import json
 
 import pytest
 
 from rcqa_jax import InputError
 from rcqa_jax.config import Config, settings
 from rcqa_jax.config.recipes import load_config
+from rcqa_jax.training.optimizer import make_schedule
 
 
 @pytest.mark.parametrize(
@@ -19,7 +21,7 @@ from rcqa_jax.config.recipes import load_config
 )
 def test_the_papers_configs_have_the_papers_values(spec, expected):
     config = load_config(spec)
-    rate = config.optimizer.learning_rate or 0.5
+    rate = make_schedule(config.optimizer, horizon=1)(0)
     assert (config.model.hidden_size, rate, config.optimizer.rho, config.model.characters) == expected
     assert (config.data.train, config.data.vectors) == ("tfds:squad/v2.0", "glove.840B.300d")
     assert (config.train.batch_size, config.train.epochs, config.model.dropout) == (64, 30, 0.2)
@@ -46,8 +48,12 @@ def test_command_line_text_becomes_typed_values():
 
 
 def test_a_config_survives_being_stored():
-    config = load_config("friends:recursive")
-    assert settings.build(Config, settings.flatten(dataclasses.asdict(config))) == config
+    options = {"heads": "4", "sizes": "[1, 2.5]", "kind": "wide", "bias": "false"}
+    overrides = {f"model.attention_options.{name}": value for name, value in options.items()}
+    config = load_config("friends:recursive", {"model.parallel_attention": "a.b:C", **overrides})
+    assert config.model.attention_options == {"heads": 4, "sizes": (1, 2.5), "kind": "wide", "bias": False}
+    stored = settings.build(Config, settings.flatten(json.loads(json.dumps(dataclasses.asdict(config)))))
+    assert {stored} == {config}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +68,9 @@ def test_a_config_survives_being_stored():
         ("rnet", {"optimizer.schedule": "linear"}, "one of constant, exponential, cosine"),
         ("rnet", {"optimizer.name": "adam"}, "suits AdaDelta"),
         ("rnet", {"model.attention": "gated,magic"}, "no block 'magic'; choose from bidaf, gated, self_matching"),
+        ("rnet", {"model.attention": "gated,mine.py:"}, "or give module:Class"),
+        ("rnet", {"model.attention_options.heads": 2}, "model.attention names none"),
+        ("rnet", {"model.attention_options": "heads=2"}, "give each as model.attention_options.NAME=VALUE"),
         ("rnet", {"model.attention": "gated"}, "model.output=hatch reads the last two blocks"),
         ("bidaf", {"model.attention": ""}, "model.attention is empty"),
         ("bidaf", {"model.attention": "bidaf,bidaf"}, "repeats a block"),

@@ -19,9 +19,10 @@ def blocks(page):
     return re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["asking.md", "own-data.md", "api.md"])
+@pytest.mark.parametrize("page", ["asking.md", "own-data.md", "api.md", "blocks.md"])
 def test_a_pages_examples_run(rcqa, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     assert blocks(page)
     for language, name, text in blocks(page):
         if name:

@@ -1,7 +1,9 @@
 import json
 
 import matplotlib
+import pytest
 
+from rcqa_jax import Reader
 from rcqa_jax.storage.run import Run
 from tests.helpers import ROOT, TINY
 
@@ -26,4 +28,5 @@ def test_the_notebook_trains_resumes_evaluates_and_plots_without_tensorflow(tmp_
     assert [record["step"] for record in Run(names["RUN"]).metrics() if record["split"] == "eval"] == [10, 20]
     assert names["scores"]["total"] == 64
     assert names["panels"][0].lines[0].get_xdata().tolist() == [5, 10, 15, 20]
-    assert names["answer"]["text"] in names["context"]
+    expected = Reader.load(names["RUN"]).ask("Who designed the bridge?", names["context"])
+    assert names["answer"] == pytest.approx(expected.as_dict(), abs=1e-4)

@@ -120,7 +120,7 @@ def _load(arguments: argparse.Namespace) -> "Ensemble":
 
     from rcqa_jax.inference.ensemble import Ensemble
 
-    return Ensemble.load(arguments.model or [BUILTIN], arguments.checkpoint, arguments.ensemble)
+    return Ensemble.load(arguments.model or [BUILTIN], arguments.checkpoint, arguments.ensemble, arguments.trust_code)
 
 
 def _load_with_data(arguments: argparse.Namespace) -> tuple["Ensemble", Corpus]:

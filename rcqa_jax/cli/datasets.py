@@ -60,7 +60,7 @@ def prepare(arguments: argparse.Namespace) -> None:
     whole = load_config(arguments.config, arguments.overrides)
     config, source = whole.data, None
     if whole.train.init_from:  # It brings its own language and vectors.
-        source = load_trained(whole.train.init_from)
+        source = load_trained(whole.train.init_from, trust_code=True)  # Nothing here runs the network.
         config = dataclasses.replace(config, language=source.config.data.language)
     else:
         check_vectors(config.vectors)

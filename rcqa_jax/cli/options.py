@@ -19,6 +19,10 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint", choices=["best", "latest"], default="best", help="of a run (default: best)")
 
 
+def add_trust_code(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trust-code", action="store_true", help="let a stored model import the blocks that it names")
+
+
 def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of tables and text files (default: utf-8)")
 
@@ -32,6 +36,7 @@ def add_models(parser: argparse.ArgumentParser) -> None:
         help="a run or an exported reader; repeat for an ensemble (default: builtin, the bundled reader)",
     )
     add_checkpoint(parser)
+    add_trust_code(parser)
     parser.add_argument(
         "--ensemble",
         choices=["average", "poster", "vote"],

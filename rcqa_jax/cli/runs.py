@@ -21,6 +21,7 @@ def train_arguments(parser: argparse.ArgumentParser) -> None:
         "--mode", choices=["train", "eval"], default="train", help="eval restores the run and scores it"
     )
     options.add_checkpoint(parser)
+    options.add_trust_code(parser)
     hosts = parser.add_argument_group("several hosts")
     hosts.add_argument("--distributed", action="store_true", help="find the hosts of a TPU pod, Slurm or Open MPI job")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name host 0 yourself, with the next two")
@@ -31,6 +32,7 @@ def train_arguments(parser: argparse.ArgumentParser) -> None:
 def train(arguments: argparse.Namespace) -> int:
     """Train a config, resume its run, or with --mode=eval restore the run and score it."""
     from rcqa_jax.config.recipes import load_config
+    from rcqa_jax.storage.load import refuse_code
     from rcqa_jax.storage.run import Run
 
     if not arguments.config and not arguments.workdir:
@@ -42,16 +44,20 @@ def train(arguments: argparse.Namespace) -> int:
         config = load_config(arguments.config, arguments.overrides)
     else:
         config = settings.replace(run.manifest().config, arguments.overrides)
+        if not arguments.trust_code:
+            refuse_code(config.model.outside_blocks, run.directory)
 
     from rcqa_jax.training.setup import check_inputs
 
-    check_inputs(config, run)  # Training does so too, but only after the seconds that JAX takes to start.
+    check_inputs(
+        config, run, arguments.trust_code
+    )  # Training does so too, but only after the seconds that JAX takes to start.
     distributed = _distributed(arguments)
     configure_jax(None if distributed is not None else config.train.batch_size, distributed)
 
     from rcqa_jax.training import loop
 
-    outcome = loop.train(config, run)
+    outcome = loop.train(config, run, arguments.trust_code)
     if log.isEnabledFor(logging.INFO):  # on the lead host
         options.print_json({**outcome.scores, "step": outcome.best_step, "finished": outcome.is_finished})
     return 128 + outcome.signal if outcome.signal else 0
@@ -88,10 +94,10 @@ def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
     stored = run.manifest().config
     config = settings.replace(stored, arguments.overrides)
     before, after = settings.flatten(stored), settings.flatten(config)
-    fixed = [key for key in after if key.startswith("model.") and after[key] != before[key]]
+    fixed = [key for key in after if key.startswith("model.") and after[key] != before.get(key)]
     if fixed:
         raise InputError(
-            f"{fixed[0]} is {before[fixed[0]]} in {directory}, and --mode=eval cannot change a trained model"
+            f"{fixed[0]} is {before.get(fixed[0])} in {directory}, and --mode=eval cannot change a trained model"
         )
     source = config.data.eval if "data.eval" in arguments.overrides and config.data.eval else str(run.eval_file)
     corpus = load_corpus(source, "validation", config.data)
@@ -102,7 +108,7 @@ def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
     from rcqa_jax.inference.evaluation import evaluate
     from rcqa_jax.storage.load import load_trained
 
-    trained = dataclasses.replace(load_trained(directory, arguments.checkpoint), config=config)
+    trained = dataclasses.replace(load_trained(directory, arguments.checkpoint, arguments.trust_code), config=config)
     model = Ensemble([trained])
     excerpts, outputs = model.point(corpus, progress=True)
     options.print_json({**evaluate(excerpts, model.verdicts(excerpts, outputs), outputs), "step": trained.step})
@@ -112,6 +118,7 @@ def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
 def export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="DIR", help="a run directory")
     parser.add_argument("--out", required=True, type=options.path, metavar="DIR", help="a new folder")
+    options.add_trust_code(parser)
     options.add_checkpoint(parser)
 
 
@@ -121,7 +128,7 @@ def export(arguments: argparse.Namespace) -> None:
     from rcqa_jax.storage.load import load_trained
 
     exports.check_export_destination(arguments.out)
-    trained = load_trained(arguments.run, arguments.checkpoint)
+    trained = load_trained(arguments.run, arguments.checkpoint, trust_code=True)  # Nothing here runs the network.
     exports.export(trained, arguments.out)
     size = sum(path.stat().st_size for path in arguments.out.iterdir())
     log.info("Exported step %d to %s (%.1f MB).", trained.step, arguments.out, size / 1e6)
@@ -136,7 +143,11 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
         "--data", metavar="DATA", help="the questions to answer (default: the first run's evaluation set)"
     )
     options.add_checkpoint(parser)
+    options.add_trust_code(parser)
     options.add_encoding(parser)
+    parser.add_argument(
+        "--question", action="append", default=[], metavar="ID_OR_WORDS", help="draw its attention; may be repeated"
+    )
 
 
 def report(arguments: argparse.Namespace) -> None:
@@ -146,6 +157,8 @@ def report(arguments: argparse.Namespace) -> None:
     configure_jax()
 
     from rcqa_jax.report.page import write_report
+    from rcqa_jax.storage.load import load_trained
 
-    write_report(arguments.runs, arguments.out, arguments.data, arguments.checkpoint, arguments.encoding)
+    models = {run: load_trained(run, arguments.checkpoint, arguments.trust_code) for run in arguments.runs}
+    write_report(models, arguments.out, arguments.data, arguments.encoding, arguments.question)
     print(arguments.out)

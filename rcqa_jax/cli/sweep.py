@@ -51,6 +51,7 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
         "--trials", type=options.count, metavar="N", help="draw N trials at random, in place of the grid"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the random search (default: 0)")
+    options.add_trust_code(parser)
 
 
 def sweep(arguments: argparse.Namespace) -> int:
@@ -69,6 +70,7 @@ def sweep(arguments: argparse.Namespace) -> int:
             command = [
                 f"--config={arguments.config}",
                 *(f"--config.{key}={value}" for key, value in sorted(overrides.items())),
+                *["--trust-code"] * arguments.trust_code,
             ]
             if refusal:
                 trial.status = f"failed: {refusal}"

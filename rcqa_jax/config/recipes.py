@@ -18,7 +18,7 @@ BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 def base_config(argument: str = "") -> ConfigDict:
     """The defaults, for a config file to change. The argument `sample` makes a brief run on the bundled data."""
-    config = ConfigDict(dataclasses.asdict(Config()), type_safe=False).lock()
+    config = _locked(dataclasses.asdict(Config()))
     if argument == "sample":
         config.data.train = "sample"
         config.data.vectors = "builtin"
@@ -39,11 +39,19 @@ def named_config(name: str, argument: str = "") -> ConfigDict:
         raise InputError(f"there is no config {name}; give a .py file or one of {names}")
     try:
         get_config = runpy.run_path(str(path))["get_config"]
-        return ConfigDict(get_config(argument) if argument else get_config(), type_safe=False).lock()
+        return _locked(get_config(argument) if argument else get_config())
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     except Exception as error:  # The file is the user's own program.
         raise InputError(f"{path} must define a working get_config(): {type(error).__name__}: {error}") from error
+
+
+def _locked(values: Any) -> ConfigDict:
+    """A mistyped key is then an error. A block's options may have any names."""
+    config = ConfigDict(values, type_safe=False).lock()
+    if isinstance(options := config.get("model", {}).get("attention_options"), ConfigDict):
+        options.unlock()
+    return config
 
 
 def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config:

@@ -1,12 +1,15 @@
 """Every setting, with its default and its meaning. The defaults are the baseline that both papers start from."""
 
 import dataclasses
+import re
 from typing import Annotated, Literal
 
-from rcqa_jax.config.settings import Bound
+from rcqa_jax.config.settings import Bound, Options
 from rcqa_jax.errors import InputError
 
 BLOCKS = ("bidaf", "gated", "self_matching")
+
+_OUTSIDE_BLOCK = re.compile(r"(?!\d)\w+(\.\w+)*:\w+(\.\w+)*")
 
 Count = Annotated[int, Bound(lambda value: value >= 1, "at least 1")]
 Natural = Annotated[int, Bound(lambda value: 0 <= value < 2**32, "between 0 and 4294967295")]
@@ -33,6 +36,9 @@ class DataConfig:
     encoding: str = "utf-8"
     # The code of spaCy's tokeniser.
     language: str = "en"
+    # `plain` is spaCy's tokens, as in the papers. `clean` first undoes ligatures, hyphenation, footnote marks and the
+    # like, and splits at dashes. Asking about your own text always does all but the last.
+    tokens: Literal["plain", "clean"] = "plain"
     # `builtin`, `glove.840B.300d`, a GloVe, word2vec or fastText text file, or `spacy:NAME_OR_DIR`.
     vectors: str = "glove.840B.300d"
     # How many of the vectors' first words are kept beside those of the training set, so that new text is understood.
@@ -85,10 +91,12 @@ class ModelConfig:
     qanet_width: Count = 7
     qanet_heads: Count = 4
 
-    # Blocks in series, each named after its file in model/attention: `bidaf`, `gated`, `self_matching`.
+    # Blocks in series, each `bidaf`, `gated`, `self_matching`, or a Flax module of your own as `module:Class`.
     attention: tuple[str, ...] = ("bidaf",)
     # A second series that also reads the encodings. The outputs of the two are concatenated.
     parallel_attention: tuple[str, ...] = ()
+    # Values for the fields of your own blocks, as `model.attention_options.NAME`.
+    attention_options: Options = dataclasses.field(default_factory=Options)
     # How `gated` and `self_matching` score a pair of tokens, and in how many dimensions (None is 2H).
     attention_score: Literal["additive", "dot"] = "additive"
     attention_size: Count | None = None
@@ -118,10 +126,21 @@ class ModelConfig:
     # Whether that classifier also checks the question's words around the likely answer, and weighs the spans' logits.
     verifier: bool = False
 
+    @property
+    def outside_blocks(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.attention + self.parallel_attention) if name not in BLOCKS]
+
     def __post_init__(self) -> None:
         blocks = self.attention + self.parallel_attention
-        for name in blocks:
-            _require(name in BLOCKS, f"model.attention has no block {name!r}; choose from {', '.join(BLOCKS)}")
+        for name in self.outside_blocks:
+            _require(
+                bool(_OUTSIDE_BLOCK.fullmatch(name)),
+                f"model.attention has no block {name!r}; choose from {', '.join(BLOCKS)}, or give module:Class",
+            )
+        _require(
+            not self.attention_options or bool(self.outside_blocks),
+            "model.attention_options are for blocks of your own, and model.attention names none",
+        )
         _require(bool(self.attention), "model.attention is empty; name at least one block")
         for series in (self.attention, self.parallel_attention):
             _require(len(set(series)) == len(series), f"model.attention repeats a block in {','.join(series)}")

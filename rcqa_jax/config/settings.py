@@ -1,5 +1,6 @@
 """Builds a tree of dataclasses from plain values or command-line text, checking each against its annotation."""
 
+import ast
 import dataclasses
 import difflib
 import math
@@ -22,6 +23,13 @@ class Bound:
     description: str
 
 
+class Options(dict[str, Any]):
+    """Settings with any names, each a Python literal or else text. It is hashable, as the rest of a config is."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self))
+
+
 def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
     """Nested mappings or dataclasses as one mapping with dotted keys."""
     flat = {}
@@ -35,9 +43,11 @@ def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
 
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
     """An instance of `cls` from dotted keys. What is not given keeps its default."""
-    known = flatten(cls())
+    known, open_ended = flatten(cls()), _open_ended(cls)
     for key in values:
-        if key not in known:
+        if key in open_ended:
+            raise InputError(f"{key} holds settings of its own; give each as {key}.NAME=VALUE")
+        if key not in known and key.rpartition(".")[0] not in open_ended:
             namesakes = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
             close = namesakes or difflib.get_close_matches(key, known, n=1)
             hint = f"did you mean {' or '.join(close)}?" if close else "rcqa_jax/config/schema.py lists them all"
@@ -49,18 +59,44 @@ def replace(instance: T, values: Mapping[str, Any]) -> T:
     return build(type(instance), {**flatten(instance), **values})
 
 
+def _open_ended(cls: type, prefix: str = "") -> list[str]:
+    keys = []
+    for name, annotation in typing.get_type_hints(cls).items():
+        if annotation is Options:
+            keys.append(prefix + name)
+        elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+            keys += _open_ended(annotation, f"{prefix}{name}.")
+    return keys
+
+
 def _build(cls: type[T], values: Mapping[str, Any], prefix: str) -> T:
     fields: dict[str, Any] = {}
     for name, annotation in typing.get_type_hints(cls, include_extras=True).items():
         key = prefix + name
         if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
             fields[name] = _build(annotation, values, f"{key}.")
+        elif annotation is Options:
+            own = sorted(other for other in values if other.startswith(f"{key}."))
+            fields[name] = Options({other.removeprefix(f"{key}."): _literal(other, values[other]) for other in own})
         elif key in values:
             try:
                 fields[name] = _convert(values[key], annotation)
             except ValueError as error:
                 raise InputError(f"{key} must be {error}, not {values[key]!r}") from None
     return cls(**fields)
+
+
+def _literal(key: str, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(_literal(key, item) for item in value)
+    if isinstance(value, str):
+        try:
+            return _literal(key, ast.literal_eval(value.title() if value in ("true", "false", "none") else value))
+        except (ValueError, SyntaxError):
+            return value
+    if value is not None and not isinstance(value, int | float):
+        raise InputError(f"{key} must be a number, text, true, false, none or a list of those, not {value!r}")
+    return value
 
 
 def _convert(value: Any, annotation: Any) -> Any:

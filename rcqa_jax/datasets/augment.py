@@ -83,5 +83,6 @@ def _with_casual_questions(corpus: Corpus, share: float, random: np.random.Rando
         words=list(words),
         tokens=np.delete(tokens, marks),
         offsets=np.delete(corpus.offsets, marks),
+        ends=np.delete(corpus.ends, marks),
         bounds=corpus.bounds - marks.searchsorted(corpus.bounds),
     )

@@ -2,7 +2,9 @@
 
 import array
 import dataclasses
+import functools
 import json
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -15,9 +17,10 @@ from rcqa_jax import files
 from rcqa_jax.batch import NULL_WORD
 from rcqa_jax.datasets.examples import Example, Gold
 from rcqa_jax.errors import InputError
-from rcqa_jax.text.tokens import Tokenizer, tokenize
+from rcqa_jax.text.tokens import Tokenizer, plain_tokens
 
-FORMAT = 1
+# Format 2 adds each token's end, which in format 1 follows from its word. The older is written where it will do.
+FORMAT = 2
 _ARRAYS = ("tokens", "bounds", "context_of", "question_of")
 
 
@@ -29,6 +32,7 @@ class Corpus:
     words: Sequence[str]  # distinct tokens, after the null word
     tokens: np.ndarray  # indices into `words`
     offsets: np.ndarray  # each token's first character in its text
+    ends: np.ndarray  # and the one after its last
     bounds: np.ndarray
     context_of: np.ndarray  # each example's two texts
     question_of: np.ndarray
@@ -37,19 +41,20 @@ class Corpus:
 
     @classmethod
     def from_examples(
-        cls, examples: Sequence[Example], language: str = "en", progress: bool = False, split: Tokenizer = tokenize
+        cls, examples: Sequence[Example], language: str = "en", progress: bool = False, split: Tokenizer = plain_tokens
     ) -> "Corpus":
         texts: dict[str, int] = {}
         context_of = np.array([texts.setdefault(example.context, len(texts)) for example in examples], np.int32)
         question_of = np.array([texts.setdefault(example.question, len(texts)) for example in examples], np.int32)
         words = {"": NULL_WORD}
-        tokens, offsets, bounds = array.array("i"), array.array("i"), array.array("q", [0])
+        tokens, offsets, ends, bounds = array.array("i"), array.array("i"), array.array("i"), array.array("q", [0])
         for text in tqdm(texts, "tokenising", unit=" texts", delay=2, leave=False, disable=None) if progress else texts:
-            for word, offset in split(text, language):
+            for word, offset, end in split(text, language):
                 tokens.append(words.setdefault(word, len(words)))
                 offsets.append(offset)
+                ends.append(end)
             bounds.append(len(tokens))
-        arrays = np.asarray(tokens), np.asarray(offsets), np.asarray(bounds)
+        arrays = np.asarray(tokens), np.asarray(offsets), np.asarray(ends), np.asarray(bounds)
         return cls(examples, list(words), *arrays, context_of, question_of, language)
 
     def __len__(self) -> int:
@@ -63,7 +68,12 @@ class Corpus:
 
     def characters(self, first: int, last: int) -> tuple[int, int]:
         """The range of characters that a range of tokens covers in its text."""
-        return int(self.offsets[first]), int(self.offsets[last]) + len(self.words[self.tokens[last]])
+        return int(self.offsets[first]), int(self.ends[last])
+
+    @functools.cached_property
+    def is_punctuation(self) -> np.ndarray:
+        """For each of `words`."""
+        return np.array([all(unicodedata.category(c)[0] == "P" for c in word) for word in self.words])
 
     def gold_span(self, index: int) -> tuple[int, int] | None:
         """The first and the last token that the example's first locatable answer touches, as indices of `tokens`."""
@@ -71,8 +81,11 @@ class Corpus:
             if start is not None:
                 extent = self.extent(self.context_of[index])
                 ends = start + len(text) - len(text.lstrip()), start + len(text.rstrip()) - 1
-                first, last = self.offsets[extent].searchsorted(ends, side="right") - 1 + extent.start
-                return int(first), int(last)
+                # An answer may begin or end with markup that is in no token.
+                first = self.ends[extent].searchsorted(ends[0], side="right") + extent.start
+                last = self.offsets[extent].searchsorted(ends[1], side="right") - 1 + extent.start
+                if first <= last:
+                    return int(first), int(last)
         return None
 
     def subset(self, indices: Sequence[int] | np.ndarray, fingerprint: str) -> "Corpus":
@@ -86,6 +99,7 @@ class Corpus:
             words=[self.words[index] for index in used],
             tokens=tokens[:-1].astype(np.int32),
             offsets=self.offsets[kept],
+            ends=self.ends[kept],
             bounds=np.append(0, self.lengths(texts).cumsum()),
             context_of=context_of,
             question_of=question_of,
@@ -97,10 +111,13 @@ class Corpus:
         texts = [""] * (len(self.bounds) - 1)
         for example, context, question in zip(self.examples, self.context_of, self.question_of, strict=True):
             texts[context], texts[question] = example.context, example.question
-        header = {"format": FORMAT, "language": self.language, "fingerprint": self.fingerprint}
+        surplus = self.ends - self.offsets - _word_lengths(self.words)[self.tokens]
+        header = {"format": FORMAT if surplus.any() else 1, "language": self.language, "fingerprint": self.fingerprint}
         labels = [(example.id, example.answers, example.title) for example in self.examples]
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays["offset_steps"] = np.diff(self.offsets, prepend=0).astype(np.int32)  # Small numbers compress well.
+        if surplus.any():
+            arrays["surplus"] = surplus
         for name, value in {"header": header, "texts": texts, "labels": labels, "words": self.words}.items():
             arrays[name] = np.frombuffer(json.dumps(value).encode(), np.uint8)
         with files.atomic(path) as scratch, scratch.open("wb") as stream:
@@ -116,6 +133,7 @@ class Corpus:
                 texts, labels, words = (json.loads(stored[name].tobytes()) for name in ("texts", "labels", "words"))
                 arrays = {name: stored[name] for name in _ARRAYS}
                 offsets = stored["offset_steps"].cumsum(dtype=np.int32)
+                ends = offsets + _word_lengths(words)[arrays["tokens"]] + stored.get("surplus", 0)
         except InputError:
             raise
         except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError) as error:
@@ -128,6 +146,9 @@ class Corpus:
                 labels, arrays["context_of"], arrays["question_of"], strict=True
             )
         ]
-        return cls(
-            examples, words, offsets=offsets, **arrays, language=header["language"], fingerprint=header["fingerprint"]
-        )
+        origin = {name: header[name] for name in ("language", "fingerprint")}
+        return cls(examples, words, offsets=offsets, ends=ends, **arrays, **origin)
+
+
+def _word_lengths(words: Sequence[str]) -> np.ndarray:
+    return np.array(list(map(len, words)), np.int32)

@@ -3,10 +3,11 @@
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rcqa_jax.batch import Tensor
 from rcqa_jax.datasets.rows import Rows
 
 # A slot of a batch that holds no row.
@@ -35,10 +36,10 @@ def round_up(value: float, step: int) -> int:
     return max(math.ceil(value / step), 1) * step
 
 
-def token_matrix(tokens: np.ndarray, starts: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+def token_matrix(tokens: Tensor, starts: Tensor, lengths: Tensor, width: int, xp: Any = np) -> Tensor:
     """Ranges of `tokens` as the rows of a matrix, padded with the null word."""
-    real = np.arange(width) < lengths[..., None]
-    return np.where(real, tokens.take(starts[..., None] + np.arange(width), mode="clip"), 0)
+    steps = xp.asarray(xp.cumsum(xp.ones([width], np.int32)) - 1, np.int32)  # TensorFlow's arange takes no tensor.
+    return xp.take(tokens, starts[..., None] + steps, mode="clip") * xp.asarray(steps < lengths[..., None], np.int32)
 
 
 def distinct_words(rows: Rows, chosen: np.ndarray) -> int:

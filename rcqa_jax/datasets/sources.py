@@ -10,12 +10,12 @@ import numpy as np
 
 from rcqa_jax import files
 from rcqa_jax.config import DataConfig
-from rcqa_jax.datasets import corpus as corpus_format
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.download import tfds_examples
 from rcqa_jax.datasets.examples import Example, require_labels
 from rcqa_jax.datasets.formats import read_examples
 from rcqa_jax.errors import InputError
+from rcqa_jax.text.tokens import TOKENIZERS
 
 Split = Literal["train", "validation"]
 TFDS_SOURCES = ("tfds:squad/v2.0", "tfds:squad/v1.1")
@@ -56,7 +56,8 @@ def load_corpus(source: str, split: Split, config: DataConfig) -> Corpus:
         return corpus
 
     digest = hashlib.sha256(f"{source} {split}".encode() if path is None else path.read_bytes())
-    digest.update(f"{corpus_format.FORMAT} {config.language} {config.encoding}".encode())
+    # A run knows its data by this, so it must stay the same from release to release.
+    digest.update(f"{1 if config.tokens == 'plain' else config.tokens} {config.language} {config.encoding}".encode())
     fingerprint = digest.hexdigest()[:24]
     cached = files.cache_directory("prepared") / f"{fingerprint}.npz"
     if cached.exists():
@@ -66,7 +67,7 @@ def load_corpus(source: str, split: Split, config: DataConfig) -> Corpus:
             log.warning("The cached copy of %s is damaged; preparing it again.", source)
     examples = load_examples(source, split, config.encoding)
     corpus = dataclasses.replace(
-        Corpus.from_examples(examples, config.language, progress=True), fingerprint=fingerprint
+        Corpus.from_examples(examples, config.language, True, TOKENIZERS[config.tokens]), fingerprint=fingerprint
     )
     corpus.save(cached)
     return corpus

@@ -53,6 +53,12 @@ def span_probabilities(start: np.ndarray, end: np.ndarray, max_tokens: int) -> n
     return np.exp(start[:, None] + ends)  # In float64, where even a very unlikely span is above zero.
 
 
+def _only_punctuation(is_punctuation: np.ndarray, max_tokens: int) -> np.ndarray:
+    """Which spans, laid out as their probabilities are, hold nothing else."""
+    spans = sliding_window_view(np.append(is_punctuation, np.ones(max_tokens, bool)), max_tokens)
+    return np.logical_and.accumulate(spans[: len(is_punctuation)], axis=1)
+
+
 def candidates(excerpts: Excerpts, outputs: Sequence[LogProbabilities], example: int, max_tokens: int) -> Candidates:
     """Spans count for their window's weight, and so does a window's belief that there is an answer."""
     rows = [row for row in excerpts.rows_of(example) if excerpts.weights[row]]
@@ -60,6 +66,9 @@ def candidates(excerpts: Excerpts, outputs: Sequence[LogProbabilities], example:
     starts, ends = zip(*(outputs[row] for row in rows), strict=True)
     nulls = np.exp([float(start[0]) + float(end[0]) for start, end in zip(starts, ends, strict=True)])
     bands = [span_probabilities(start[1:], end[1:], max_tokens) for start, end in zip(starts, ends, strict=True)]
+    for row, band in zip(rows, bands, strict=True):
+        tokens = excerpts.corpus.tokens[excerpts.rows.context_start[row] :][: len(band)]
+        band[_only_punctuation(excerpts.corpus.is_punctuation[tokens], max_tokens)] = 0
     return Candidates(
         no_answer=float((1 - weights + weights * nulls).min()),
         scores=np.concatenate([weight * band for weight, band in zip(weights, bands, strict=True)]),

@@ -13,7 +13,6 @@ from rcqa_jax.inference.calibration import Calibration
 from rcqa_jax.inference.decoding import LogProbabilities, candidates
 from rcqa_jax.inference.evaluation import evaluate
 from rcqa_jax.inference.excerpts import Excerpts
-from rcqa_jax.inference.scorer import Scorer
 from rcqa_jax.inference.verdicts import RULES, Verdict, decide
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.trained import Trained
@@ -46,16 +45,22 @@ class Ensemble:
         languages = sorted({member.config.data.language for member in members})
         if len(languages) > 1:
             raise InputError(f"the members of an ensemble must share data.language, but have {' and '.join(languages)}")
+        from rcqa_jax.inference.scorer import Scorer  # It alone needs JAX.
+
         self.members, self.config, self._rule = members, members[0].config, RULES[rule]
         self.scorers = [Scorer(member.config.model, member.vocabulary, member.params) for member in members]
 
     @classmethod
     def load(
-        cls, directories: Sequence[str | os.PathLike[str]], checkpoint: str = "best", rule: str = "average"
+        cls,
+        directories: Sequence[str | os.PathLike[str]],
+        checkpoint: str = "best",
+        rule: str = "average",
+        trust_code: bool = False,
     ) -> "Ensemble":
         if not directories:
             raise InputError("the list of models is empty; name a run directory, an export or `builtin`")
-        members = [load_trained(directory, checkpoint) for directory in directories]
+        members = [load_trained(directory, checkpoint, trust_code) for directory in directories]
         for directory, member in zip(directories, members, strict=True):
             if not member.evaluation:
                 log.warning("%s was saved between evaluations, so its probabilities are not calibrated.", directory)

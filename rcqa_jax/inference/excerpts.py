@@ -27,7 +27,7 @@ class Excerpts:
     gold_rows: list[int]  # for each question whose gold answer can be scored, the row that it is scored in
 
     @classmethod
-    def plan(cls, corpus: Corpus, config: DecodeConfig) -> "Excerpts":
+    def choose(cls, corpus: Corpus, config: DecodeConfig) -> "Excerpts":
         check_questions(corpus)
         windows = Windows(corpus, config.window_tokens, config.window_stride)
         rows: list[Row] = []

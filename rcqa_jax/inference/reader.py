@@ -12,6 +12,7 @@ from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
 from rcqa_jax.inference.answers import Answer
 from rcqa_jax.inference.ensemble import Ensemble
+from rcqa_jax.text.tokens import ASKING_TOKENIZERS
 
 Directory = str | os.PathLike[str]
 # A string is the text itself. A path, or a list of paths, names files and folders.
@@ -29,12 +30,19 @@ class Reader:
 
     @classmethod
     def load(
-        cls, model: Directory | Sequence[Directory] = BUILTIN, *, checkpoint: str = "best", ensemble: str = "average"
+        cls,
+        model: Directory | Sequence[Directory] = BUILTIN,
+        *,
+        checkpoint: str = "best",
+        ensemble: str = "average",
+        trust_code: bool = False,
     ) -> "Reader":
-        """Opens the bundled reader, or a run directory, or an export. Several make an ensemble."""
-        return cls(
-            Ensemble.load([model] if isinstance(model, str | os.PathLike) else list(model), checkpoint, ensemble)
-        )
+        """Opens the bundled reader, or a run directory, or an export. Several make an ensemble.
+
+        `trust_code` lets a model import the attention blocks that it names.
+        """
+        directories = [model] if isinstance(model, str | os.PathLike) else list(model)
+        return cls(Ensemble.load(directories, checkpoint, ensemble, trust_code))
 
     def ask(self, question: str, context: Context, *, threshold: float | None = None) -> Answer:
         """With a threshold, it abstains just where `no_answer_probability` is above that."""
@@ -91,7 +99,9 @@ def ask(
             raise InputError(f"the question has {len(question):,} characters; is it swapped with its context?")
         examples.append(Example("", text, question, None))
         sources.append(context)
-    results = ensemble.answer(Corpus.from_examples(examples, ensemble.config.data.language), top_k, threshold)
+    data = ensemble.config.data
+    corpus = Corpus.from_examples(examples, data.language, split=ASKING_TOKENIZERS[data.tokens])
+    results = ensemble.answer(corpus, top_k, threshold)
     return [
         [_in_its_file(answer, source) for answer in answers] for answers, source in zip(results, sources, strict=True)
     ]

@@ -16,7 +16,7 @@ from rcqa_jax.datasets.collate import collate
 from rcqa_jax.datasets.plan import FILLER, inference_plan
 from rcqa_jax.inference.decoding import LogProbabilities
 from rcqa_jax.inference.excerpts import Excerpts
-from rcqa_jax.model.network import Network, Params, WordVectors, attention_maps, forward
+from rcqa_jax.model.network import Network, Params, WordVectors, attention_maps, check_params, forward
 from rcqa_jax.text.vocabulary import Vocabulary
 
 CPU_ROWS_PER_DEVICE, ACCELERATOR_ROWS_PER_DEVICE = 32, 256
@@ -27,6 +27,7 @@ MIN_ROWS_TO_SHARE = 32
 class Scorer:
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary, params: Params) -> None:
         self._network, self._vocabulary = Network(config, vocabulary.alphabet_size), vocabulary
+        check_params(self._network, params, vocabulary.vectors.table.shape[1])
         self._variables = params, (vocabulary.vectors.table, vocabulary.vectors.scales)
         self._placed: dict[Mesh, tuple[Params, WordVectors]] = {}
 
@@ -54,7 +55,7 @@ class Scorer:
         words = self._vocabulary.describe(excerpts.corpus.words)
         for planned in tqdm(plan, "reading", unit=" batches", delay=2, leave=False, disable=None) if progress else plan:
             outputs = on_devices(function, self._network, mesh)(
-                *self._placed[mesh], collate(excerpts.rows, words, planned)
+                *self._placed[mesh], collate(excerpts.rows, words, planned).inputs
             )
             leaves, structure = jax.tree.flatten(jax.device_get(outputs))
             for slot, row in enumerate(planned.rows.ravel().tolist()):
@@ -64,6 +65,6 @@ class Scorer:
 
 @functools.cache
 def on_devices(function: Callable[..., Any], network: Network, mesh: Mesh) -> Any:
-    """`function(network, params, vectors, batch)`, compiled, with the batch split over the mesh."""
+    """`function(network, params, vectors, inputs)`, compiled, with the batch split over the mesh."""
     on_device, specs = functools.partial(function, network), (P(), P(), P("data"))
     return tuned_jit(jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=P("data"), check_vma=False))

@@ -1,12 +1,14 @@
 """From tokens to their first features: word vectors, characters, match flags and the aligned embedding."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from rcqa_jax.batch import Batch, Words
+from rcqa_jax.batch import Inputs, Words
 from rcqa_jax.model.characters import Characters
-from rcqa_jax.model.layer import Layer, Text, dense, rms_norm
+from rcqa_jax.model.layer import Dropout, Text, dense, rms_norm
 from rcqa_jax.ops.arrays import Features, Mask, Parts, sigmoid
 from rcqa_jax.ops.attention import Memory, attention
 
@@ -49,34 +51,40 @@ class Highway(nn.Module):
         return gate * nn.relu(dense(x.shape[-1], "transform")(x, mask)) + (1 - gate) * x
 
 
-class Embedding(Layer):
+class Embedding(nn.Module):
     """The question gets the same features as the context, so that one encoder can read both."""
 
-    alphabet_size: int
+    dropout: Dropout
+    vector_projection: int | None
+    characters: Callable[..., Characters] | None
+    alignment: Callable[..., Alignment] | None
+    match_features: bool
+    projection: int | None
+    highway_layers: int
 
     @nn.compact
-    def __call__(self, batch: Batch, word_vectors: Float[Array, "words dim"]) -> list[tuple[Parts, Mask]]:
-        config, tokens = self.config, (batch.context, batch.question)
+    def __call__(self, inputs: Inputs, word_vectors: Float[Array, "words dim"]) -> list[tuple[Parts, Mask]]:
+        tokens = inputs.context, inputs.question
         masks = [
             jnp.arange(text.shape[1]) < length[:, None]
-            for text, length in zip(tokens, (batch.context_length, batch.question_length), strict=True)
+            for text, length in zip(tokens, (inputs.context_length, inputs.question_length), strict=True)
         ]
-        if config.vector_projection:
-            word_vectors = dense(config.vector_projection, "vector_projection", use_bias=False)(word_vectors)
+        if self.vector_projection:
+            word_vectors = dense(self.vector_projection, "vector_projection", use_bias=False)(word_vectors)
         vectors = [self.dropout(word_vectors[text]) for text in tokens]
         # Each entry is one feature, as a pair: the context's and the question's.
         features = [vectors]
-        if config.characters != "none":
-            spelled = Characters(config, self.alphabet_size, name="characters")(batch.words.characters)
+        if self.characters:
+            spelled = self.characters(name="characters")(inputs.words.characters)
             features.append([self.dropout(spelled[text]) for text in tokens])
-        if config.aligned_question:
-            align = Alignment(config.hidden_size, config.attention_norm, name="alignment")
+        if self.alignment:
+            align = self.alignment(name="alignment")
             features.append(list(align(*map(Text, vectors, masks))))
-        if config.match_features:
-            features.append([match_flags(batch.words, tokens[i], tokens[1 - i], masks[1 - i]) for i in (0, 1)])
+        if self.match_features:
+            features.append([match_flags(inputs.words, tokens[i], tokens[1 - i], masks[1 - i]) for i in (0, 1)])
 
-        project = dense(config.hidden_size, "projection", use_bias=False) if config.project_embedding else None
-        highways = [Highway(name=f"highway_{index}") for index in range(config.highway_layers)]
+        project = dense(self.projection, "projection", use_bias=False) if self.projection else None
+        highways = [Highway(name=f"highway_{index}") for index in range(self.highway_layers)]
 
         def mix(parts: Parts, mask: Mask) -> Parts:
             parts = [project(parts, mask)] if project else parts

@@ -1,4 +1,4 @@
-"""What the layers share: padded text, a softmax that ignores padding, and dropout that belongs to examples."""
+"""What the layers share: padded text, a dense layer, and dropout that belongs to examples."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,18 +6,18 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int, UInt32
 
-from rcqa_jax.config import ModelConfig
-from rcqa_jax.ops.arrays import Features as Features
-from rcqa_jax.ops.arrays import Mask, Parts
-from rcqa_jax.ops.arrays import masked_softmax as masked_softmax
+from rcqa_jax.ops.arrays import Features, Mask, Parts
 from rcqa_jax.ops.linear import linear
 
 weight_init = nn.initializers.lecun_uniform()
 
 
 class Text(NamedTuple):
+    """The mask is false at padding, where the features may hold anything."""
+
     features: Features
     mask: Mask
 
@@ -56,14 +56,14 @@ class Dropout(nn.Module):
 
     rate: float
     per_sequence: bool
-    rows: Int[Array, " batch"]
+    rows: Int[Array | np.ndarray, " batch"]
 
     def __call__(self, x: Features) -> Features:
         if self.rate == 0 or not self.has_rng("dropout"):
             return x
-        # Hashing the coordinates fuses into the neighbouring arithmetic, where Threefry would cost a tenth of a step.
+        # Hashing the coordinates fuses into the neighbouring arithmetic, which Threefry does not.
         low, high = jax.random.key_data(self.make_rng("dropout"))[:2]
-        example = _hash(_hash(self.rows.astype(jnp.uint32) + low) + high)
+        example = _hash(_hash(jnp.asarray(self.rows, jnp.uint32) + low) + high)
         token = _hash(example[:, None] + jnp.arange(1 if self.per_sequence else x.shape[1], dtype=jnp.uint32))
         bits = _hash(token[..., None] + jnp.arange(x.shape[2], dtype=jnp.uint32))
         return jnp.where(bits >= jnp.uint32(self.rate * 2**32), x * (1 / (1 - self.rate)), 0)
@@ -74,15 +74,3 @@ def _hash(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
     x = (x ^ x >> 16) * jnp.uint32(0x85EBCA6B)
     x = (x ^ x >> 13) * jnp.uint32(0xC2B2AE35)
     return x ^ x >> 16
-
-
-class Layer(nn.Module):
-    """A part of the network: it reads its sizes from the config and shares the network's dropout."""
-
-    config: ModelConfig
-    dropout: Dropout
-
-    @property
-    def width(self) -> int:
-        """2H, the size of what layers pass to each other."""
-        return 2 * self.config.hidden_size

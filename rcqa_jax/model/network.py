@@ -1,35 +1,29 @@
-"""The one network: embedding, encoder, attention blocks and output, composed from the config."""
+"""The one network: it embeds, encodes, attends and points, with the parts that the config names."""
 
 import dataclasses
 import functools
-import importlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from rcqa_jax.batch import WORD_CHARACTERS, Batch, Tensor, Words
+from rcqa_jax.batch import Inputs, Tensor, placeholder_inputs
 from rcqa_jax.config import ModelConfig
-from rcqa_jax.model.embedding import Embedding, same_form
-from rcqa_jax.model.encoder import Encoder
+from rcqa_jax.errors import InputError
+from rcqa_jax.model.answerability import Answerability
+from rcqa_jax.model.assembly import Assembly
+from rcqa_jax.model.embedding import same_form
 from rcqa_jax.model.layer import Dropout, Text
-from rcqa_jax.model.output import Answerability, LinearOutput, Logits, Pointer
+from rcqa_jax.model.output import LinearOutput, Logits, Spans
 from rcqa_jax.model.verifier import Verifier
-from rcqa_jax.ops.arrays import MASKED, Features, masked_log_softmax
+from rcqa_jax.ops.arrays import Features, Mask, Parts, masked_log_softmax
 
 Params = Any
 # Frozen word vectors: a table of any type and one scale for each row.
 WordVectors = tuple[Tensor, Tensor]
-
-
-class Spans(NamedTuple):
-    """The span (i, j) has the log-probability start[i] + end[j], and the span (0, 0) means "no answer"."""
-
-    start: Logits
-    end: Logits
 
 
 class Network(nn.Module):
@@ -37,100 +31,112 @@ class Network(nn.Module):
     alphabet_size: int
 
     @nn.compact
-    def __call__(self, batch: Batch, vectors: WordVectors) -> Spans:
+    def __call__(self, inputs: Inputs, vectors: WordVectors) -> Spans:
         config = self.config
-        if config.question_null:
-            with_null = jnp.concatenate([batch.context[:, :1], batch.question], axis=1)
-            batch = batch._replace(question=with_null, question_length=batch.question_length + 1)
-        dropout = Dropout(config.dropout, config.dropout_per_sequence, batch.row, name="dropout")
-        table, scales = (jnp.asarray(part)[batch.words.vector] for part in vectors)
-        word_vectors = (table * scales[:, None]).astype(config.dtype)
+        make = Assembly(config, Dropout(config.dropout, config.dropout_per_sequence, inputs.row, name="dropout"))
+        inputs = _with_null_question(inputs) if config.question_null else inputs
 
-        embedded = Embedding(config, dropout, self.alphabet_size, name="embedding")(batch, word_vectors)
-        encoder = Encoder(config, dropout, config.encoder_layers, name="encoder")
-        context, question = (Text(encoder(parts, mask), mask) for parts, mask in embedded)
-        mask = context.mask
+        embedded = self._embed(make, inputs, vectors)
+        context, question = self._encode(make, embedded)
+        stages = self._attend(make, context, question)
+        logits, last = self._point(make, stages, context, question)
+        return self._spans(make, inputs, logits, last, context, question)
 
-        stages = self._series(config.attention, "", dropout, context, question)
-        last = stages[-1]
-        if config.parallel_attention:
-            branch = self._series(config.parallel_attention, "parallel_", dropout, context, question)
-            last = jnp.concatenate([last, branch[-1]], axis=-1)
+    def _embed(self, make: Assembly, inputs: Inputs, vectors: WordVectors) -> list[tuple[Parts, Mask]]:
+        table, scales = (jnp.asarray(part)[inputs.words.vector] for part in vectors)
+        word_vectors = (table * scales[:, None]).astype(self.config.dtype)
+        return make.embedding(self.alphabet_size, "embedding")(inputs, word_vectors)
 
+    def _encode(self, make: Assembly, embedded: list[tuple[Parts, Mask]]) -> list[Text]:
+        encoder = make.encoder("encoder", self.config.encoder_layers)
+        return [Text(encoder(parts, mask), mask) for parts, mask in embedded]
+
+    def _attend(self, make: Assembly, context: Text, question: Text) -> list[Features]:
+        """Each block's output. The last has that of the parallel series beside it."""
+
+        def series(kinds: Sequence[str], prefix: str) -> list[Features]:
+            stages = [context.features]
+            for kind in kinds:
+                output = make.block(kind, prefix)(Text(stages[-1], context.mask), question)
+                stages.append(checked_features(output, context.mask, kind).astype(self.config.dtype))
+            return stages[1:]
+
+        *earlier, last = series(self.config.attention, "")
+        return [*earlier, jnp.concatenate([last, *series(self.config.parallel_attention, "parallel_")[-1:]], axis=-1)]
+
+    def _point(
+        self, make: Assembly, stages: list[Features], context: Text, question: Text
+    ) -> tuple[tuple[Logits, Logits], Text]:
+        """The logits of the start and the end, and the last features that they read."""
+        config, mask = self.config, context.mask
         skip = [context.features] if config.output_skip else []
+        if config.output == "pointer":
+            pointed = Text(jnp.concatenate([stages[-1], *skip], axis=-1), mask)
+            return make.pointer("output")(pointed, question), Text(stages[-1], mask)
         if config.output == "bidaf":
-            attended, last = last, Encoder(config, dropout, config.modeling_layers, name="modeling")([last], mask)
-            start, end = LinearOutput(config, dropout, name="output")([attended, *skip], last, mask)
-        elif config.output == "hatch":
-            start, end = LinearOutput(config, dropout, name="output")([stages[-2], *skip], last, mask)
-        else:
-            start, end = Pointer(config, dropout, name="output")(
-                Text(jnp.concatenate([last, *skip], -1), mask), question
-            )
+            stages = [*stages, make.encoder("modeling", config.modeling_layers)(stages[-1:], mask)]
+        return LinearOutput(make.encoder, name="output")([stages[-2], *skip], stages[-1], mask), Text(stages[-1], mask)
 
-        if not config.answerability_head:
-            return Spans(masked_log_softmax(start, mask), masked_log_softmax(end, mask))
-        is_null = jnp.arange(mask.shape[1]) == 0
-        logits = jnp.where(mask & ~is_null, jnp.stack([start, end]).astype(jnp.float32), MASKED)
-        start, end = nn.log_softmax(logits)
-        # Pooling must not see padding even where a context is empty and so has no token to point at.
-        pointers = jnp.exp(jnp.stack([start, end])) * (mask & ~is_null)
-        head = functools.partial(Answerability(config, dropout, name="answerability"), Text(last, mask), question)
-        if config.verifier:
-            same_lemma = same_form(batch.words.lemma, batch.question, batch.context)
-            checked = Verifier(config, dropout, name="verifier")(context, question, same_lemma, pointers.mean(axis=0))
-            # Set against the spans' own logits, an unanswerable question teaches that its likeliest span is wrong.
-            strength = jnp.where(mask[:, 1], nn.logsumexp(logits, axis=-1).mean(axis=0), 0)
-            no_answer = (head(*pointers, checked) - strength)[:, None]
-        else:
-            no_answer = head(*pointers)[:, None]
-        # Half of the head's log-probability goes to each end, so that these spans read like any other model's.
-        absent, present = nn.log_sigmoid(no_answer) / 2, nn.log_sigmoid(-no_answer) / 2
-        return Spans(jnp.where(is_null, absent, start + present), jnp.where(is_null, absent, end + present))
+    def _spans(
+        self, make: Assembly, inputs: Inputs, logits: tuple[Logits, Logits], last: Text, context: Text, question: Text
+    ) -> Spans:
+        if not self.config.answerability_head:
+            return Spans(*(masked_log_softmax(each, context.mask) for each in logits))
+        verify = None
+        if self.config.verifier:
+            same_lemma = same_form(inputs.words.lemma, inputs.question, inputs.context)
+            verify = functools.partial(Verifier(make.encoder, name="verifier"), context, question, same_lemma)
+        return Answerability(make.width, name="answerability")(*logits, last, question, verify)
 
-    def _series(
-        self, names: Sequence[str], prefix: str, dropout: Dropout, context: Text, question: Text
-    ) -> list[Features]:
-        stages = []
-        for name in names:
-            block = importlib.import_module(f"rcqa_jax.model.attention.{name}").Block
-            stages.append(block(self.config, dropout, name=prefix + name)(context, question))
-            context = Text(stages[-1], context.mask)
-        return stages
+
+def checked_features(output: Any, mask: Mask, block: str) -> Features:
+    shape = getattr(output, "shape", ())
+    if len(shape) != 3 or shape[:2] != mask.shape:
+        found = f"the shape {shape}" if shape else f"a {type(output).__name__}"
+        raise InputError(f"{block} must return one array of the shape {(*mask.shape, 'any')}, and gave {found}")
+    return output
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2))
 def initial_params(network: Network, key: Array, vector_size: int) -> Params:
-    one, tokens = jnp.ones(1, jnp.int32), jnp.zeros((1, 2), jnp.int32)
-    words = Words(0 * one, jnp.zeros((1, WORD_CHARACTERS), jnp.int32), one, one)
-    batch = Batch(words, tokens, one, tokens, one, span=tokens, weight=one, row=one)
     float_network = network.clone(config=dataclasses.replace(network.config, dtype="float32"))
-    return float_network.init(key, batch, (jnp.zeros((1, vector_size)), jnp.ones(1)))["params"]
+    variables = float_network.init(key, placeholder_inputs(), (jnp.zeros((1, vector_size)), jnp.ones(1)))
+    if others := sorted(set(variables) - {"params"}):
+        raise InputError(f"a block may have weights but no other state, and one has {others[0]}")
+    return variables["params"]
+
+
+def check_params(network: Network, params: Params, vector_size: int) -> None:
+    """Outside blocks may have been edited since their weights were stored."""
+    if network.config.outside_blocks:
+        needed = jax.eval_shape(lambda: initial_params(network, jax.random.key(0), vector_size))
+        if jax.tree.map(jnp.shape, needed) != jax.tree.map(jnp.shape, params):
+            blocks = " or ".join(network.config.outside_blocks)
+            raise InputError(f"the stored weights do not fit {blocks} as it is now; put back the code that was trained")
 
 
 def forward(
-    network: Network, params: Params, vectors: WordVectors, batch: Batch, dropout_key: Array | None = None
+    network: Network, params: Params, vectors: WordVectors, inputs: Inputs, dropout_key: Array | None = None
 ) -> Spans:
     """Runs the network in its compute type. A key switches dropout on."""
     rngs = {} if dropout_key is None else {"dropout": dropout_key}
-    return cast(Spans, network.apply(_variables(network, params), batch, vectors, rngs=rngs))
+    return cast(Spans, network.apply(_variables(network, params), inputs, vectors, rngs=rngs))
 
 
-def attention_maps(network: Network, params: Params, vectors: WordVectors, batch: Batch) -> dict[str, Array]:
-    """Each block's attention, [batch, context, memory]. A recursive block gives the mean of its directions."""
-    _, state = network.apply(_variables(network, params), batch, vectors, mutable="intermediates")
-    return {name: jnp.stack(jax.tree.leaves(maps)).mean(axis=0) for name, maps in state["intermediates"].items()}
+def attention_maps(network: Network, params: Params, vectors: WordVectors, inputs: Inputs) -> dict[str, Array]:
+    """Each block's attention, [batch, context, memory]. It is the mean of its directions or its heads."""
+    _, state = network.apply(_variables(network, params), inputs, vectors, mutable="intermediates")
+    maps = {}
+    for block, sown in state.get("intermediates", {}).items():
+        found = [x for path, x in jax.tree.leaves_with_path(sown) if jax.tree_util.DictKey("attention") in path[-2:]]
+        if found := [x.reshape(len(x), -1, *x.shape[-2:]) for x in found if x.ndim > 2]:
+            maps[block] = jnp.concatenate([x for x in found if x.shape[2:] == found[0].shape[2:]], axis=1).mean(axis=1)
+    return maps
 
 
-def example_losses(config: ModelConfig, spans: Spans, gold: Tensor) -> Float[Array, " batch"]:
-    """The negative log-likelihood of each gold span, with the answerability head's part of it reweighted."""
-    rows = jnp.arange(len(gold))
-    loss = -(spans.start[rows, gold[:, 0]] + spans.end[rows, gold[:, 1]])
-    if config.answerability_head and config.answerability_weight != 1:
-        present = nn.logsumexp(spans.start[:, 1:], axis=1) + nn.logsumexp(spans.end[:, 1:], axis=1)
-        head_loss = -jnp.where(gold[:, 0] == 0, spans.start[:, 0] + spans.end[:, 0], present)
-        loss += (config.answerability_weight - 1) * head_loss
-    return loss
+def _with_null_question(inputs: Inputs) -> Inputs:
+    question = jnp.concatenate([inputs.context[:, :1], inputs.question], axis=1)
+    return inputs._replace(question=question, question_length=inputs.question_length + 1)
 
 
 def _variables(network: Network, params: Params) -> dict[str, Params]:

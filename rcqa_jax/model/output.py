@@ -1,13 +1,14 @@
-"""From the context's last features to logits for the answer's start, its end, and there being none."""
+"""From the context's last features to logits for the answer's start and end."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from rcqa_jax.model.encoder import Encoder
-from rcqa_jax.model.layer import Layer, Text, dense, weight_init
+from rcqa_jax.model.encoder import MakeEncoder
+from rcqa_jax.model.layer import Text, dense, weight_init
 from rcqa_jax.model.recurrent import CellWeights
 from rcqa_jax.ops import cells
 from rcqa_jax.ops.arrays import Features, Mask, Vectors, masked_softmax
@@ -15,19 +16,28 @@ from rcqa_jax.ops.arrays import Features, Mask, Vectors, masked_softmax
 Logits = Float[Array, "batch time"]
 
 
+class Spans(NamedTuple):
+    """The span (i, j) has the log-probability start[i] + end[j], and the span (0, 0) means "no answer"."""
+
+    start: Logits
+    end: Logits
+
+
 def pool(weights: Logits, features: Features) -> Vectors:
     return jnp.einsum("bt,btd->bd", weights.astype(features.dtype), features)
 
 
-class LinearOutput(Layer):
+class LinearOutput(nn.Module):
     """BiDAF's output layer and Hatch's (section 4.5): the start reads `last`, and the end one more RNN over it."""
+
+    make_encoder: MakeEncoder
 
     @nn.compact
     def __call__(self, earlier: Sequence[Features], last: Features, mask: Mask) -> tuple[Logits, Logits]:
         def logits(name: str, parts: Sequence[Features]) -> Logits:
             return sum(dense(1, f"{name}_{index}")(part, mask) for index, part in enumerate(parts))[..., 0]  # type: ignore[index]
 
-        reread = Encoder(self.config, self.dropout, name="encoder")([last], mask)
+        reread = self.make_encoder(name="encoder")(last, mask)
         return logits("start", [last, *earlier]), logits("end", [reread, *earlier])
 
 
@@ -42,12 +52,14 @@ class Summary(nn.Module):
         return pool(masked_softmax(scores, text.mask), text.features)
 
 
-class Pointer(Layer):
+class Pointer(nn.Module):
     """Two steps of additive attention over the context with a GRU between, from a summary of the question."""
+
+    size: int
 
     @nn.compact
     def __call__(self, context: Text, question: Text) -> tuple[Logits, Logits]:
-        size = self.config.attention_size or self.width
+        size = self.size
         keys = dense(size, "key", use_bias=False)(*context)
         query, v = dense(size, "query", use_bias=False), self.param("v", weight_init, (size, 1))[:, 0]
 
@@ -60,21 +72,3 @@ class Pointer(Layer):
         cell = CellWeights("gru", state.shape[-1], name="cell")(attended.shape[-1])
         (state,) = cells.step(cell, (state,), [attended])
         return start, point(state)
-
-
-class Answerability(Layer):
-    """The logit of "no answer", from the question, the whole context, the likely start and end, and any `more`."""
-
-    @nn.compact
-    def __call__(
-        self, context: Text, question: Text, start: Logits, end: Logits, *more: Vectors
-    ) -> Float[Array, " batch"]:
-        evidence = [
-            Summary(self.width, name="question")(question),
-            Summary(self.width, name="context")(context),
-            pool(start, context.features),
-            pool(end, context.features),
-            *more,
-        ]
-        hidden = nn.relu(dense(self.width, "hidden")(evidence))
-        return dense(1, "logit")(hidden)[:, 0].astype(jnp.float32)

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 
-from rcqa_jax.model.layer import Layer, dense, shifts, weight_init
+from rcqa_jax.model.layer import Dropout, dense, shifts, weight_init
 from rcqa_jax.ops.arrays import Features, Mask, Parts
 from rcqa_jax.ops.attention import Memory, attention
 
@@ -14,14 +14,20 @@ def position_signal(length: int, width: int) -> np.ndarray:
     return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1)
 
 
-class QANetBlock(Layer):
+class QANetBlock(nn.Module):
     """Depthwise separable convolutions, multi-head self-attention and a feed-forward layer, each a residual branch."""
+
+    width: int
+    convolutions: int
+    taps: int
+    heads: int
+    dropout: Dropout
 
     @nn.compact
     def __call__(self, parts: Parts, mask: Mask) -> Features:
         x = dense(self.width, "projection")(parts, mask)
         x += position_signal(x.shape[1], self.width).astype(x.dtype)
-        for index in range(self.config.qanet_convolutions):
+        for index in range(self.convolutions):
             x += self.dropout(self._convolve(nn.LayerNorm(name=f"norm_{index}")(x), mask, index))
         x += self.dropout(self._attend(nn.LayerNorm(name="norm_attention")(x), mask))
         hidden = nn.relu(dense(self.width, "hidden")(nn.LayerNorm(name="norm_feed_forward")(x), mask))
@@ -30,13 +36,13 @@ class QANetBlock(Layer):
 
     def _convolve(self, x: Features, mask: Mask, index: int) -> Features:
         # Shifted products, because the gradient of XLA's grouped convolution is very slow on a CPU.
-        taps = self.param(f"depthwise_{index}", weight_init, (self.config.qanet_width, self.width))
+        taps = self.param(f"depthwise_{index}", weight_init, (self.taps, self.width))
         terms = [tap * moved for tap, moved in zip(taps, shifts(x * mask[..., None], len(taps)), strict=True)]
         depthwise = sum(terms[1:], terms[0])
         return nn.relu(dense(self.width, f"pointwise_{index}")(depthwise, mask))
 
     def _attend(self, x: Features, mask: Mask) -> Features:
-        (batch, time), heads = mask.shape, self.config.qanet_heads
+        (batch, time), heads = mask.shape, self.heads
 
         def by_head(name: str) -> Features:
             """Each head of each example as an example of its own."""

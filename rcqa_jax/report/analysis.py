@@ -4,38 +4,33 @@ import collections
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rcqa_jax import metrics
+from rcqa_jax.config import settings
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.examples import Example
 from rcqa_jax.inference.answers import Answer, top_answers
+from rcqa_jax.inference.comparison import groups_of, interval
 from rcqa_jax.inference.ensemble import Ensemble
 from rcqa_jax.inference.evaluation import evaluate
-from rcqa_jax.inference.excerpts import Excerpts
+from rcqa_jax.report.attention import HeatMap, heat_maps
+from rcqa_jax.storage.export import without_folders
 from rcqa_jax.storage.trained import Trained
 
 QUESTION_WORDS = ("what", "who", "when", "where", "which", "why", "how many", "how much", "how")
 _QUESTION_WORD = re.compile(rf"\b({'|'.join(QUESTION_WORDS)})(?:m|se)?\b")
 ANSWER_LENGTHS = {"1 word": 1, "2 words": 2, "3 to 4 words": 4, "5 to 8 words": 8, "9 or more words": np.inf}
-# Heat maps are legible for short contexts only.
-HEAT_MAP_EXAMPLES, HEAT_MAP_TOKENS = 2, 70
-
-
-class HeatMap(NamedTuple):
-    block: str
-    question: str
-    context: list[str]
-    memory: list[str]
-    weights: np.ndarray  # [context, memory]
 
 
 @dataclasses.dataclass(frozen=True)
 class Analysis:
     name: str
     step: int
+    settings: dict[str, Any]
+    parameters: int
     log: list[dict[str, Any]]
     scores: dict[str, float]
     answers: list[Answer]
@@ -43,7 +38,9 @@ class Analysis:
     heat_maps: list[HeatMap]
 
     @classmethod
-    def of(cls, name: str, trained: Trained, log: list[dict[str, Any]], corpus: Corpus) -> "Analysis":
+    def of(
+        cls, name: str, trained: Trained, log: list[dict[str, Any]], corpus: Corpus, drawn: Sequence[int]
+    ) -> "Analysis":
         model = Ensemble([trained])
         excerpts, outputs = model.point(corpus, progress=True)
         verdicts = model.verdicts(excerpts, outputs)
@@ -53,7 +50,26 @@ class Analysis:
             for example, answer in zip(corpus.examples, answers, strict=True)
         ]
         scores = evaluate(excerpts, model.verdicts(excerpts, outputs), outputs)
-        return cls(name, trained.step, log, scores, answers, np.array(f1s), _heat_maps(model, corpus))
+        values = settings.flatten(without_folders(trained.config))
+        size = sum(weight.size for weight in settings.flatten(trained.params).values())
+        maps = heat_maps(model, corpus, drawn)
+        return cls(name, trained.step, values, size, log, scores, answers, np.array(f1s), maps)
+
+
+def differing_settings(analyses: Sequence[Analysis]) -> dict[str, list[str]]:
+    keys = dict.fromkeys(key for analysis in analyses for key in analysis.settings)
+    shown = {key: [_shown(analysis.settings.get(key)) for analysis in analyses] for key in keys}
+    return {key: values for key, values in shown.items() if len(set(values)) > 1}
+
+
+def _shown(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def f1_differences(examples: Sequence[Example], analyses: Sequence[Analysis]) -> list[tuple[float, list[float] | None]]:
+    """Of each model from the first, with its 95% interval."""
+    differences = [100 * (analysis.f1s - analyses[0].f1s) for analysis in analyses]
+    return [(float(each.mean()), interval(each, groups_of(examples))) for each in differences]
 
 
 def question_word(example: Example) -> str:
@@ -93,30 +109,3 @@ def breakdowns(
             if members[group]
         ]
     return tables
-
-
-def _heat_maps(model: Ensemble, corpus: Corpus) -> list[HeatMap]:
-    """For answerable questions on the contexts that are nearest to a legible length."""
-    distance = np.abs(corpus.lengths(corpus.context_of) - HEAT_MAP_TOKENS * 3 // 4)
-    order = sorted(range(len(corpus)), key=lambda index: (not corpus.examples[index].answers, distance[index]))
-    _, firsts = np.unique(corpus.context_of[order], return_index=True)
-    chosen = corpus.subset([order[first] for first in sorted(firsts)[:HEAT_MAP_EXAMPLES]], fingerprint="")
-    short = dataclasses.replace(model.config.decode, window_tokens=HEAT_MAP_TOKENS, window_stride=HEAT_MAP_TOKENS // 2)
-    excerpts = Excerpts.choose(chosen, short)
-    rows, maps = excerpts.rows, model.scorers[0].attention(excerpts)
-
-    def words(start: int, length: int) -> list[str]:
-        return [chosen.words[token] for token in chosen.tokens[start : start + length]]
-
-    heat_maps = []
-    for row in excerpts.gold_rows:
-        context = ["(no answer)", *words(rows.context_start[row], rows.context_length[row])]
-        question = context[:1] * model.config.model.question_null
-        question += words(rows.question_start[row], rows.question_length[row])
-        for block, weights in maps[row].items():
-            memory = context if weights[0, len(question) :].any() or "self" in block else question
-            asked = chosen.examples[rows.example[row]].question
-            heat_maps.append(
-                HeatMap(block, asked, context, memory, weights[: len(context), : len(memory)].astype(float))
-            )
-    return heat_maps

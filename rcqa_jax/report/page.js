@@ -46,6 +46,7 @@ function render() {
     const [id, question, context, golds] = data.questions[index];
     const kind = outcome(golds, data.answers[run][index]);
     const isWanted = !wanted || kind === wanted || (wanted === "error" && kind !== "right");
+    if (byId("disagree").checked && new Set(data.answers.map((all) => all[index][0])).size === 1) return false;
     return isWanted && (inContext[context] || `${id} ${question}`.toLowerCase().includes(search));
   });
   byId("count").textContent = `${matches.length} of ${data.questions.length}`;
@@ -53,7 +54,7 @@ function render() {
   byId("more").hidden = matches.length <= shown;
 }
 
-for (const id of ["run", "outcome", "search"]) {
+for (const id of ["run", "outcome", "disagree", "search"]) {
   byId(id).addEventListener("input", () => { shown = PAGE; render(); });
 }
 byId("more").addEventListener("click", () => { shown += 4 * PAGE; render(); });

@@ -1,7 +1,7 @@
 """Gathers the runs' analyses and fills in the template."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +13,29 @@ from rcqa_jax.datasets.examples import Example, require_labels
 from rcqa_jax.datasets.sources import load_corpus
 from rcqa_jax.errors import InputError
 from rcqa_jax.report import plots
-from rcqa_jax.report.analysis import Analysis, breakdowns
-from rcqa_jax.storage.load import load_trained
+from rcqa_jax.report.analysis import Analysis, breakdowns, differing_settings, f1_differences
+from rcqa_jax.report.attention import chosen_questions
 from rcqa_jax.storage.run import Run
+from rcqa_jax.storage.trained import Trained
 
 
-def write_report(directories: Sequence[str], out: Path, data: str | None, checkpoint: str, encoding: str) -> None:
-    """Every model answers the same questions, so that their scores can be compared."""
-    models, runs = [load_trained(directory, checkpoint) for directory in directories], list(map(Run, directories))
+def write_report(
+    models: Mapping[str, Trained], out: Path, data: str | None, encoding: str, questions: Sequence[str]
+) -> None:
+    """Every model answers the same questions, so that their scores can be compared. The keys are directories."""
+    runs = list(map(Run, models))
     source = data or next((str(run.eval_file) for run in runs if run.exists()), None)
     if source is None:
         raise InputError("an exported reader has no evaluation set of its own; give one with --data")
     names = [run.directory.resolve().name for run in runs]
-    analyses = []
-    for name, run, trained in zip(names if len(set(names)) == len(names) else directories, runs, models, strict=True):
+    analyses, drawn = [], list[int]()
+    for name, run, trained in zip(
+        names if len(set(names)) == len(names) else models, runs, models.values(), strict=True
+    ):
         corpus = load_corpus(source, "validation", dataclasses.replace(trained.config.data, encoding=encoding))
         require_labels(corpus.examples, source)
-        analyses.append(Analysis.of(name, trained, run.metrics(), corpus))
+        drawn = drawn or chosen_questions(corpus, questions)
+        analyses.append(Analysis.of(name, trained, run.metrics(), corpus, drawn))
     with files.atomic(out) as scratch:
         scratch.write_text(_render(corpus.examples, analyses), encoding="utf-8", errors="replace")
 
@@ -46,6 +52,8 @@ def _render(examples: Sequence[Example], analyses: Sequence[Analysis]) -> str:
         analyses=analyses,
         questions=len(examples),
         labels={**metrics.LABELS, "calibration_error": "calibration error"},
+        differences=f1_differences(examples, analyses),
+        settings=differing_settings(analyses),
         colour=plots.colour,
         curves=plots.curves(analyses) if any(analysis.log for analysis in analyses) else None,
         breakdowns=breakdowns(examples, analyses),

@@ -10,7 +10,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from rcqa_jax.report.analysis import Analysis, HeatMap
+from rcqa_jax.report.analysis import Analysis
+from rcqa_jax.report.attention import HeatMap
 
 # Told apart under the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")

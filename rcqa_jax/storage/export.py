@@ -54,8 +54,13 @@ def load_export(directory: Path) -> Trained:
             if _digest(directory / PurePath(name).name) != digest:
                 raise InputError(f"{directory / name} is damaged: it is not the file that was exported. Copy it again")
         params = _nested(safetensors.numpy.load_file(directory / WEIGHTS))
-        config = settings.build(Config, settings.flatten(manifest["config"]))
+        config = exported_config(directory)
         return Trained(config, Vocabulary.load(directory), params, manifest["step"], manifest["evaluation"])
+
+
+def exported_config(directory: Path) -> Config:
+    with reporting_damage(directory):
+        return settings.build(Config, settings.flatten(read_manifest(directory / MANIFEST, FORMAT)["config"]))
 
 
 def _nested(weights: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Opens whichever stored form of a model a directory holds."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
+from rcqa_jax.config import Config
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN, BUILTIN_READER
 from rcqa_jax.storage import export
@@ -10,15 +12,34 @@ from rcqa_jax.storage.run import MANIFEST, Run
 from rcqa_jax.storage.trained import Trained
 
 
-def load_trained(directory: str | os.PathLike[str], checkpoint: str = "best") -> Trained:
+def load_trained(directory: str | os.PathLike[str], checkpoint: str = "best", trust_code: bool = False) -> Trained:
+    """It imports nothing that the model names. Running the model would, so that takes `trust_code`."""
     if checkpoint not in ("best", "latest"):
         raise InputError(f"the checkpoint must be best or latest, not {checkpoint!r}")
     path = check_trained(directory)
     if (path / export.MANIFEST).is_file():
-        return export.load_export(path)
-    from rcqa_jax.storage.checkpoints import load_run  # Orbax is slow to import, and an export does without it.
+        trained = export.load_export(path)
+    else:
+        from rcqa_jax.storage.checkpoints import load_run  # Orbax is slow to import, and an export does without it.
 
-    return load_run(Run(path), checkpoint)
+        trained = load_run(Run(path), checkpoint)
+    if not trust_code:
+        refuse_code(trained.config.model.outside_blocks, path)
+    return trained
+
+
+def stored_config(path: Path) -> Config:
+    """That of a run or an export, without its weights."""
+    return export.exported_config(path) if (path / export.MANIFEST).is_file() else Run(path).manifest().config
+
+
+def refuse_code(blocks: Sequence[str], directory: str | os.PathLike[str]) -> None:
+    if blocks:
+        modules = " and ".join(dict.fromkeys(block.partition(":")[0] for block in blocks))
+        raise InputError(
+            f"{directory} uses {', '.join(blocks)}, so opening it would import and run the Python module {modules}. "
+            "If you trust that code, pass --trust-code (trust_code=True in Python)"
+        )
 
 
 def check_trained(directory: str | os.PathLike[str], role: str = "the model") -> Path:

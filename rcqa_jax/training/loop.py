@@ -18,7 +18,7 @@ from rcqa_jax.inference.calibration import Calibration
 from rcqa_jax.inference.ensemble import member_verdicts
 from rcqa_jax.inference.evaluation import evaluate, raw_outcomes
 from rcqa_jax.inference.scorer import Scorer
-from rcqa_jax.model.network import Network, initial_params
+from rcqa_jax.model.network import Network, check_params, initial_params
 from rcqa_jax.ops import paths
 from rcqa_jax.storage.checkpoints import Checkpoints
 from rcqa_jax.storage.run import Run, claimed
@@ -42,9 +42,11 @@ class Outcome(NamedTuple):
     scores: dict[str, float]  # of the best checkpoint; empty until one has been evaluated
 
 
-def train(config: Config, run: Run) -> Outcome:
+def train(config: Config, run: Run, trust_code: bool = False) -> Outcome:
     stop, devices = Stop(config.train.max_minutes), Devices(config.train)
-    check_inputs(config, run)
+    check_inputs(config, run, trust_code)
+    if config.model.outside_blocks:  # Their mistakes are found before the data is read.
+        jax.eval_shape(lambda: initial_params(Network(config.model, alphabet_size=2), jax.random.key(0), 1))
     log.info("Kernels: %s.", paths.describe(config.model.dtype))
     with contextlib.ExitStack() as stack:
         if devices.is_lead:
@@ -79,6 +81,7 @@ class Loop:
             Network(config.model, job.vocabulary.alphabet_size), config.optimizer, job.manifest.horizon
         )
         self.plan = TrainingPlan(job.rows, config.train.batch_size, config.train.buckets, config.seed, devices.count)
+        self._vector_size = job.vocabulary.vectors.table.shape[1]
         # The latest step, which may still be running: its number, its metrics, and whether it had to be compiled.
         self._in_flight: tuple[int, StepMetrics, bool] | None = None
         self._clock = time.perf_counter()
@@ -92,7 +95,7 @@ class Loop:
         batches = training_batches(job.rows, job.words, self.plan.between(first_step, job.steps, devices.local_share))
 
         for step, batch in enumerate(batches, first_step + 1):
-            shape = batch.context.shape, batch.question.shape, batch.words.vector.shape
+            shape = tuple(array.shape for array in jax.tree.leaves(batch))
             if is_new := shape not in shapes:
                 shapes.add(shape)
                 self._finish_step()
@@ -118,10 +121,13 @@ class Loop:
     def _new_state(self) -> TrainState:
         weights_key, dropout_key = np.asarray(jax.random.split(jax.random.PRNGKey(self.config.seed)))
         params = self.job.initial_params or self._initial_params(weights_key)
+        check_params(self.learner.network, params, self._vector_size)
         log.info("%s", parameter_overview.get_parameter_overview(params, include_stats=False))
         return self.devices.replicate(jax.jit(self.learner.initial_state)(params, dropout_key))
 
     def _restored_state(self, step: int) -> TrainState:
+        if self.config.model.outside_blocks:
+            check_params(self.learner.network, self.checkpoints.weights(step), self._vector_size)
         shapes = jax.eval_shape(
             lambda key: self.learner.initial_state(self._initial_params(key), key), jax.random.PRNGKey(0)
         )
@@ -130,7 +136,7 @@ class Loop:
         return TrainState(averaged=averaged, **rest)
 
     def _initial_params(self, key: jax.Array) -> Any:
-        return initial_params(self.learner.network, key, self.job.vocabulary.vectors.table.shape[1])
+        return initial_params(self.learner.network, key, self._vector_size)
 
     def _finish_step(self) -> None:
         """Waits for the step in flight, checks it and logs it."""

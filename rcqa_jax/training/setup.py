@@ -15,7 +15,7 @@ from rcqa_jax.datasets.sources import check_source, is_named, load_splits
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
 from rcqa_jax.inference.excerpts import Excerpts
-from rcqa_jax.storage.load import check_trained, load_trained
+from rcqa_jax.storage.load import check_trained, load_trained, refuse_code, stored_config
 from rcqa_jax.storage.run import Manifest, Run
 from rcqa_jax.text.vectors import check_vectors, is_vector_file
 from rcqa_jax.text.vocabulary import Vocabulary
@@ -26,8 +26,8 @@ MAY_CHANGE_ON_RESUME = tuple(
 )
 # Model settings that leave the weights' shapes and meaning alone, and so stay free in fine-tuning.
 _NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype", "model.answerability_weight")
-# The papers' configs set these, and runs that the same configs started without them must still go on.
-_KEPT_FROM_STORED = ("model.character_scale", "model.question_null")
+# Bundled configs set these, and runs that the same configs started without them must still go on.
+_KEPT_FROM_STORED = ("model.character_scale", "model.question_null", "data.tokens")
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +45,18 @@ class Job:
     initial_params: Any  # from `train.init_from`, or None
 
 
-def check_inputs(config: Config, run: Run) -> None:
-    """What can be refused without reading any data."""
+def check_inputs(config: Config, run: Run, trust_code: bool = False) -> None:
+    """What can be refused without reading any data. Blocks that the config itself names need no `trust_code`."""
+    source, inherited = config.train.init_from, list[str]()
     if run.has_checkpoint():
         _check_same_run(_on_resume(config, run), run)
-    elif config.train.init_from:
-        check_trained(config.train.init_from, "train.init_from")
+        source, inherited = str(run.directory), run.manifest().config.model.outside_blocks
+    elif source:
+        inherited = stored_config(check_trained(source, "train.init_from")).model.outside_blocks
     else:
         check_vectors(config.data.vectors)
+    if source and not trust_code:
+        refuse_code([block for block in inherited if block not in config.model.outside_blocks], source)
     check_source(config.data.train, "data.train")
     if config.data.eval:
         check_source(config.data.eval, "data.eval")
@@ -64,7 +68,7 @@ def prepare(config: Config, run: Run) -> Job:
     if is_resumed:
         config = _on_resume(config, run)
     elif config.train.init_from:
-        source = load_trained(config.train.init_from)
+        source = load_trained(config.train.init_from, trust_code=True)  # check_inputs has seen to that.
         config = _with_architecture_of(source.config, config)
     for key in _KEPT_FROM_STORED:
         if asked[key] not in (kept := settings.flatten(config)[key], settings.flatten(Config())[key]):
@@ -108,22 +112,22 @@ def _on_resume(config: Config, run: Run) -> Config:
     """A fine-tuning run has its own copy of what it started from, which may be gone by now."""
     stored = run.manifest().config
     if config.train.init_from and stored.train.init_from:
-        return _with_architecture_of(stored, config)
+        config = _with_architecture_of(stored, config)
     return settings.replace(config, {key: settings.flatten(stored)[key] for key in _KEPT_FROM_STORED})
 
 
 def _with_architecture_of(source: Config, config: Config) -> Config:
     theirs, ours, defaults = map(settings.flatten, (source, config, Config()))
-    keys = [
-        key for key in ours if (key.startswith("model.") and key not in _NOT_ARCHITECTURE) or key == "data.language"
-    ]
-    for key in keys:
-        if ours[key] not in (theirs[key], defaults[key]) and key not in _KEPT_FROM_STORED:
+    keys = [key for key in ours | theirs if key.startswith("model.") and key not in _NOT_ARCHITECTURE]
+    for key in (*keys, "data.language"):
+        if key in ours and ours[key] not in (theirs.get(key), defaults.get(key)) and key not in _KEPT_FROM_STORED:
             raise InputError(
-                f"{key}={ours[key]} differs from the {theirs[key]} of train.init_from, which fixes the architecture; "
-                "leave it out, as configs/finetune.py does"
+                f"{key}={ours[key]} differs from the {theirs.get(key)} of train.init_from, which fixes the "
+                "architecture; leave it out, as configs/finetune.py does"
             )
-    return settings.replace(config, {key: theirs[key] for key in (*keys, "data.vectors")})
+    return settings.replace(
+        config, {key: theirs[key] for key in (*keys, "data.language", "data.vectors") if key in theirs}
+    )
 
 
 def _check_same_run(config: Config, run: Run) -> None:
@@ -134,8 +138,9 @@ def _check_same_run(config: Config, run: Run) -> None:
     for key in _names(stored):
         if there[key] and Path(there[key]).is_absolute() and Path(there[key]).exists():
             old[key], new[key] = there[key], here[key]
-    fixed = [key for key in old if key not in (*MAY_CHANGE_ON_RESUME, "data.train", "data.eval")]
-    _refuse(run, [f"{key} is {old[key]} there and {new[key]} here" for key in fixed if old[key] != new[key]])
+    fixed = [key for key in old | new if key not in (*MAY_CHANGE_ON_RESUME, "data.train", "data.eval")]
+    changed = [key for key in fixed if old.get(key) != new.get(key)]
+    _refuse(run, [f"{key} is {old.get(key)} there and {new.get(key)} here" for key in changed])
 
 
 def _refuse(run: Run, differences: list[str]) -> None:

@@ -87,7 +87,7 @@ def test_inference_reads_every_row_once(count, devices):
 
 def test_each_device_can_spell_out_its_tokens_from_its_own_table():
     planned = plan()[3]
-    batch = collate(ROWS, WORDS, planned)
+    batch = collate(ROWS, WORDS, planned).inputs
     for slot, row in enumerate(planned.rows.ravel()):
         table = batch.words.vector.reshape(2, -1)[slot // 2]
         context = ROWS.tokens[ROWS.context_start[row] :][: ROWS.context_length[row]]
@@ -101,7 +101,7 @@ def test_tf_data_and_numpy_give_equal_batches():
     steps = epoch(plan(), 1)
     from_tf = list(pipeline.tf_batches(pipeline.tensorflow(), ROWS, WORDS, steps))
     from_numpy = list(pipeline.numpy_batches(ROWS, WORDS, steps))
-    assert sum(batch.weight.sum() for batch in from_tf) == len(ROWS)
+    assert sum(batch.targets.weight.sum() for batch in from_tf) == len(ROWS)
     assert_equal(from_tf, from_numpy)
     assert [x.dtype for x in jax.tree.leaves(from_tf[0])] == [x.dtype for x in jax.tree.leaves(from_numpy[0])]
 

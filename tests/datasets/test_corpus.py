@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from rcqa_jax import InputError
 from rcqa_jax.config import DataConfig
-from rcqa_jax.datasets import corpus as corpus_module
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.examples import Example, Gold
 from rcqa_jax.datasets.formats import read_examples
 from rcqa_jax.datasets.rows import training_rows
 from rcqa_jax.datasets.sources import hold_out, load_corpus, load_splits
 from rcqa_jax.datasets.windows import Windows
-from rcqa_jax.text.tokens import DOCUMENT_BREAK, tokenize
+from rcqa_jax.text import tokens as tokens_module
+from rcqa_jax.text.tokens import DOCUMENT_BREAK, plain_tokens
 from tests.helpers import CLEAN
 
 PIECES = [
@@ -52,14 +52,14 @@ def spelled(corpus):
 
 @given(texts)
 def test_tokens_are_all_of_the_text_but_its_whitespace(text):
-    tokens = tokenize(text)
-    assert all(text[offset : offset + len(word)] == word for word, offset in tokens)
-    assert "".join(word for word, _ in tokens) == "".join(text.split())
+    tokens = plain_tokens(text)
+    assert all(text[start:end] == word for word, start, end in tokens)
+    assert "".join(word for word, *_ in tokens) == "".join(text.split())
 
 
 def test_a_lone_surrogate_and_an_endless_word_keep_offsets_true():
-    assert tokenize("a \ud83d b")[-1] == ("b", 4)
-    assert tokenize("(" * 20_000 + " end")[-1] == ("end", 20_001)
+    assert plain_tokens("a \ud83d b")[-1] == ("b", 4, 5)
+    assert plain_tokens("(" * 20_000 + " end")[-1] == ("end", 20_001, 20_004)
 
 
 @given(texts, st.data())
@@ -67,7 +67,7 @@ def test_an_answer_aligns_to_the_fewest_tokens_that_cover_it(context, data):
     start = data.draw(st.integers(0, len(context)))
     stop = data.draw(st.integers(start, len(context)))
     assume(context[start:stop].strip())
-    touched = [i for i, (word, offset) in enumerate(tokenize(context)) if offset < stop and offset + len(word) > start]
+    touched = [i for i, (_, first, end) in enumerate(plain_tokens(context)) if first < stop and end > start]
     assert one(context, (Gold(context[start:stop], start),)).gold_span(0) == (touched[0], touched[-1])
 
 
@@ -83,7 +83,7 @@ def test_the_awkward_answers_of_the_clean_file():
 def test_a_prepared_dataset_needs_neither_its_source_nor_the_tokeniser(tmp_path, monkeypatch):
     original = Corpus.from_examples(read_examples(CLEAN))
     original.save(tmp_path / "data.npz")
-    monkeypatch.setattr(corpus_module, "tokenize", None)
+    monkeypatch.setattr(tokens_module, "_tokenizer", None)
     loaded = load_corpus(str(tmp_path / "data.npz"), "train", DataConfig())
     assert (loaded.examples, spelled(loaded)) == (original.examples, spelled(original))
 
@@ -99,7 +99,7 @@ def test_the_cache_goes_by_content_and_settings(tmp_path, monkeypatch):
     first = load_corpus(str(CLEAN), "train", DataConfig())
     copy = shutil.copy(CLEAN, tmp_path / "copy.json")
     with monkeypatch.context() as patch:
-        patch.setattr(corpus_module, "tokenize", None)
+        patch.setattr(tokens_module, "_tokenizer", None)
         assert load_corpus(str(copy), "train", DataConfig()).fingerprint == first.fingerprint
     assert load_corpus(str(copy), "train", DataConfig(language="xx")).fingerprint != first.fingerprint
     copy.write_bytes(CLEAN.read_bytes().replace(b"ferry", b"barge"))
@@ -139,7 +139,7 @@ def test_a_context_that_fits_is_one_window_as_in_training():
 def test_windows_cover_every_token_and_are_never_too_long(context, size, stride):
     corpus = one(context)
     windows = Windows(corpus, size, min(stride, size)).of(0)
-    assert {token for window in windows for token in range(*window)} == set(range(len(tokenize(context))))
+    assert {token for window in windows for token in range(*window)} == set(range(len(plain_tokens(context))))
     assert (windows[:, 1] - windows[:, 0] <= size).all()
 
 

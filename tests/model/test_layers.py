@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from rcqa_jax.config import ModelConfig
-from rcqa_jax.model.attention import bidaf
-from rcqa_jax.model.attention.matching import Matching
+from rcqa_jax.model.assembly import Assembly
 from rcqa_jax.model.characters import Characters
 from rcqa_jax.model.embedding import Highway
-from rcqa_jax.model.encoder import Encoder
 from rcqa_jax.model.layer import Dropout, Text
 from rcqa_jax.model.output import LinearOutput, Pointer
 from tests.helpers import assert_close, random_like
@@ -43,7 +41,7 @@ def check_each_example(output, equations):
 @pytest.mark.parametrize(("kind", "one_way"), [("gru", False), ("gru", True), ("lstm", False), ("qanet", False)])
 def test_encoder(kind, one_way):
     config, parts = Config(sequence_layer=kind), [CONTEXT.features[..., :2], CONTEXT.features[..., 2:]]
-    params, output = run(Encoder(config, OFF, layers=2, one_way=one_way), parts, CONTEXT.mask)
+    params, output = run(Assembly(config, OFF).encoder(layers=2, one_way=one_way), parts, CONTEXT.mask)
     check_each_example(output, lambda u, q: reference.encoder(config, params, u))
 
 
@@ -51,7 +49,7 @@ def test_encoder(kind, one_way):
 def test_characters_of_words_of_every_length(kind, width):
     config = Config(characters=kind, character_width=width)
     spellings = np.tril(np.random.default_rng(0).integers(1, 9, (17, 16)), k=-1)
-    params, output = run(Characters(config, alphabet_size=9), spellings)
+    params, output = run(Characters(kind, 9, config.character_size, width, 1.0), spellings)
     assert_close(output, np.array([reference.characters(config, params, spelling) for spelling in spellings]))
 
 
@@ -61,7 +59,7 @@ def test_highway():
 
 
 def test_bidaf_attention():
-    params, output = run(bidaf.Block(Config(), OFF), CONTEXT, QUESTION)
+    params, output = run(Assembly(Config(), OFF).block("bidaf"), CONTEXT, QUESTION)
     check_each_example(output, functools.partial(reference.bidaf, params))
 
 
@@ -76,32 +74,32 @@ def test_bidaf_attention():
 )
 def test_gated_attention(settings, one_way, recursive):
     config = Config(**settings)
-    params, output = run(Matching(config, OFF, recursive, one_way), CONTEXT, QUESTION)
+    params, output = run(Assembly(config, OFF).matching(recursive, one_way), CONTEXT, QUESTION)
     check_each_example(output, functools.partial(reference.matching, config, params))
 
 
 @pytest.mark.parametrize("recursive", [False, True])
 def test_self_matching(recursive):
-    params, output = run(Matching(Config(), OFF, recursive), CONTEXT, CONTEXT)
+    params, output = run(Assembly(Config(), OFF).matching(recursive, False), CONTEXT, CONTEXT)
     check_each_example(output, lambda u, q: reference.matching(Config(), params, u, u))
 
 
 def test_normalised_attention():
     config = Config(attention_score="dot", attention_norm=True)
-    params, output = run(Matching(config, OFF, recursive=False), CONTEXT, QUESTION)
+    params, output = run(Assembly(config, OFF).matching(False, False), CONTEXT, QUESTION)
     assert {"query_norm", "key_norm"} <= set(params)
     check_each_example(output, functools.partial(reference.matching, config, params))
 
 
 def test_linear_output():
-    params, output = run(LinearOutput(Config(), OFF), [CONTEXT.features**2], *CONTEXT)
+    params, output = run(LinearOutput(Assembly(Config(), OFF).encoder), [CONTEXT.features**2], *CONTEXT)
     check_each_example(
         np.stack(output, -1), lambda u, q: np.stack(reference.linear_output(Config(), params, [u**2], u), -1)
     )
 
 
 def test_pointer():
-    params, output = run(Pointer(Config(), OFF), CONTEXT, QUESTION)
+    params, output = run(Pointer(6), CONTEXT, QUESTION)
     check_each_example(np.stack(output, -1), lambda u, q: np.stack(reference.pointer(params, u, q), -1))
 
 

@@ -5,10 +5,13 @@ import numpy as np
 import optax
 import pytest
 
+from rcqa_jax.batch import Targets
 from rcqa_jax.config import ModelConfig
 from rcqa_jax.config.recipes import load_config
 from rcqa_jax.datasets.plan import FILLER
-from rcqa_jax.model.network import Network, Spans, example_losses, forward, initial_params
+from rcqa_jax.model.network import Network, forward, initial_params
+from rcqa_jax.model.output import Spans
+from rcqa_jax.training.losses import example_losses
 from tests.helpers import Toy, assert_close, random_like
 from tests.model import reference
 
@@ -40,7 +43,7 @@ def test_a_padded_batch_gives_what_the_equations_give_for_each_example_alone(toy
     network, shapes = build(toy, spec, overrides)
     params, corpus, rows = random_like(shapes), toy.corpus, [5, 0, 3]
     spans = jax.device_get(
-        jax.jit(functools.partial(forward, network))(params, toy.vectors, toy.batch([*rows, FILLER]))
+        jax.jit(functools.partial(forward, network))(params, toy.vectors, toy.inputs([*rows, FILLER]))
     )
     assert np.isfinite(spans).all()
     for slot, row in enumerate(rows):
@@ -57,10 +60,10 @@ def test_an_example_alone_padded_and_batched_gives_one_answer_even_under_dropout
     network, shapes = build(toy, "rnet", {"model.encoder_layers": 1})
     apply = functools.partial(jax.jit(forward, static_argnums=0), network, random_like(shapes), toy.vectors)
     length = toy.rows.context_length[1] + 1
-    alone = apply(toy.batch([1], (length, toy.rows.question_length[1], 40)), jax.random.key(3))
-    batched = apply(toy.batch([4, 1, FILLER], (48, 12, 96)), jax.random.key(3))
+    alone = apply(toy.inputs([1], (length, toy.rows.question_length[1], 40)), jax.random.key(3))
+    batched = apply(toy.inputs([4, 1, FILLER], (48, 12, 96)), jax.random.key(3))
     assert_close([ends[1, :length] for ends in batched], [ends[0] for ends in alone])
-    assert not np.allclose(apply(toy.batch([4, 1, FILLER], (48, 12, 96)), jax.random.key(4)).start, batched.start)
+    assert not np.allclose(apply(toy.inputs([4, 1, FILLER], (48, 12, 96)), jax.random.key(4)).start, batched.start)
 
 
 @pytest.mark.parametrize("spec", ["rnet", "bidaf_char", "bidaf"])
@@ -69,8 +72,8 @@ def test_overfits_a_few_examples(toy, spec):
     batch, optimizer = toy.batch(np.arange(6)), optax.chain(optax.clip_by_global_norm(1), optax.adam(0.02))
 
     def loss(params):
-        spans = forward(network, params, toy.vectors, batch)
-        return example_losses(network.config, spans, batch.span).mean(), spans
+        spans = forward(network, params, toy.vectors, batch.inputs)
+        return sum(example_losses(network.config, spans, batch.targets).values()).mean(), spans
 
     @jax.jit
     def step(params, state):
@@ -82,7 +85,7 @@ def test_overfits_a_few_examples(toy, spec):
     state = jax.jit(optimizer.init)(params)
     for _ in range(400):
         params, state, spans = step(params, state)
-        if (batch.span == np.argmax(spans, axis=-1).T).all():
+        if (batch.targets.span == np.argmax(spans, axis=-1).T).all():
             return
     pytest.fail(f"it still answers {np.argmax(spans, axis=-1).T.tolist()}")
 
@@ -93,7 +96,7 @@ def test_bfloat16_is_close_to_float32_and_keeps_float32_weights_and_outputs(toy)
         network, shapes = build(toy, "rnet", {"model.dtype": dtype})
         assert {leaf.dtype.name for leaf in jax.tree.leaves(shapes)} == {"float32"}
         outputs[dtype] = jax.jit(functools.partial(forward, network))(
-            random_like(shapes), toy.vectors, toy.batch([0, 3])
+            random_like(shapes), toy.vectors, toy.inputs([0, 3])
         )
     assert outputs["bfloat16"].start.dtype == np.float32
     assert 0 < np.abs(outputs["bfloat16"].start - outputs["float32"].start).max() < 0.1
@@ -102,8 +105,9 @@ def test_bfloat16_is_close_to_float32_and_keeps_float32_weights_and_outputs(toy)
 def test_the_answerability_weight_scales_only_the_heads_part_of_the_loss():
     ends = np.log(np.sqrt([[0.2, 0.8, 0.8]] * 2) * [1, 0.75, 0.25])
     config = ModelConfig(answerability_head=True, answerability_weight=3)
-    losses = example_losses(config, Spans(ends, ends), np.array([[0, 0], [1, 2]]))
-    assert_close(np.asarray(losses), -np.array([3 * np.log(0.2), 3 * np.log(0.8) + np.log(0.75 * 0.25)]))
+    losses = example_losses(config, Spans(ends, ends), Targets(np.array([[0, 0], [1, 2]]), np.ones(2)))
+    expected = {"start_loss": [1, 0.75], "end_loss": [1, 0.25], "answerability_loss": [0.2**3, 0.8**3]}
+    assert_close(losses, {name: -np.log(likelihoods) for name, likelihoods in expected.items()})
 
 
 def test_rnet_has_the_sizes_of_hatchs_paper():

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rcqa_jax.config import ModelConfig
 from rcqa_jax.model.attention.recursive import RecursivePass
 from rcqa_jax.model.layer import Text
 from rcqa_jax.ops import paths
@@ -41,8 +40,7 @@ def python_loop(p, tokens, memory, reverse):
     [("additive", False, False, False), ("additive", True, True, True), ("dot", False, True, False)],
 )
 def test_recursive_attention_equals_a_python_loop(score, projection, reverse, self_matching):
-    config = ModelConfig(hidden_size=2, sequence_layer="gru", attention_score=score, gate_projection=projection)
-    layer, lengths = RecursivePass(config, 3, reverse), [(3, 2), (2, 3)]
+    layer, lengths = RecursivePass("gru", score, 4, 4 if projection else None, 3, reverse), [(3, 2), (2, 3)]
     context_mask, question_mask = (np.arange(4) < np.array(column)[:, None] for column in zip(*lengths, strict=True))
 
     def texts(u, q):

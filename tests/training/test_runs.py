@@ -63,7 +63,9 @@ def test_a_run_learns_and_logs_and_keeps_its_best_and_latest(trained):
     training = [record for record in Run(trained).metrics() if record["split"] == "train"]
     assert [record["step"] for record in training] == list(range(5, 121, 5))
     assert training[-1]["learning_rate"] < training[0]["learning_rate"]
-    assert {"train/loss", "eval/f1"} <= set(EventAccumulator(str(Run(trained).events)).Reload().Tags()["tensors"])
+    assert {"train/loss", "train/start_loss", "eval/f1"} <= set(
+        EventAccumulator(str(Run(trained).events)).Reload().Tags()["tensors"]
+    )
 
 
 def test_a_moved_run_gives_its_logged_scores_in_a_new_process_on_other_devices(trained, tmp_path):
@@ -124,7 +126,10 @@ def test_an_extended_run_keeps_its_first_horizon_and_knows_its_moved_data(rcqa, 
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoints(rcqa, tmp_path, monkeypatch):
-    on_call(monkeypatch, Devices, "shard", 30, lambda batch: batch._replace(weight=batch.weight * jax.numpy.nan))
+    def spoil(batch):
+        return batch._replace(targets=batch.targets._replace(weight=batch.targets.weight * jax.numpy.nan))
+
+    on_call(monkeypatch, Devices, "shard", 30, spoil)
     result = rcqa("train", *TINY, f"--workdir={tmp_path}")
     assert result.status == 1
     assert "not finite at step 30" in result.err

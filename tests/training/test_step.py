@@ -11,9 +11,10 @@ from jax.sharding import PartitionSpec as P
 from rcqa_jax.config import OptimizerConfig, TrainConfig
 from rcqa_jax.config.recipes import load_config
 from rcqa_jax.datasets.plan import FILLER
-from rcqa_jax.model.network import Network, example_losses, forward, initial_params
+from rcqa_jax.model.network import Network, forward, initial_params
 from rcqa_jax.ops import paths
 from rcqa_jax.training.devices import Devices, sharded_step, to_host
+from rcqa_jax.training.losses import example_losses
 from rcqa_jax.training.optimizer import make_plateau, make_schedule
 from rcqa_jax.training.selection import selection_error
 from rcqa_jax.training.step import Learner
@@ -35,8 +36,8 @@ def single_device(toy):
     params, batch = random_like(jax.eval_shape(lambda: initial_params(network, KEY, 6))), toy.batch([4, 0, 2])
 
     def loss(params):
-        spans = forward(network, params, toy.vectors, batch, jax.random.fold_in(KEY, 0))
-        return example_losses(model, spans, batch.span).mean()
+        spans = forward(network, params, toy.vectors, batch.inputs, jax.random.fold_in(KEY, 0))
+        return sum(example_losses(model, spans, batch.targets).values()).mean()
 
     optimizer = OptimizerConfig(learning_rate=0.3, rho=0.95, epsilon=0.01, clip_norm=0.5)
     return Learner(network, optimizer, horizon=10), params, *jax.device_get(jax.jit(jax.value_and_grad(loss))(params))
@@ -62,6 +63,7 @@ def test_a_step_on_two_devices_applies_the_single_device_gradient(toy, single_de
 
     expected, values = jax.tree.map(adadelta, params, gradient), measured.compute()
     assert_close([values["loss"], values["gradient_norm"], values["learning_rate"]], [loss, norm, 0.15])
+    assert_close(values["start_loss"] + values["end_loss"], loss)
     assert_close(state.params, expected, 5e-7)
     assert_close(state.averaged, jax.tree.map(lambda old, new: 0.1 * old + 0.9 * new, params, expected), 5e-7)
 

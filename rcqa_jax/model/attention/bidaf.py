@@ -3,10 +3,13 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from rcqa_jax.model.layer import Features, Layer, Text, dense, masked_softmax, weight_init
+from rcqa_jax.model.layer import Dropout, Text, dense, weight_init
+from rcqa_jax.ops.arrays import Features, masked_softmax
 
 
-class Block(Layer):
+class AttentionFlow(nn.Module):
+    dropout: Dropout
+
     @nn.compact
     def __call__(self, context: Text, question: Text) -> Features:
         u, q = context.features, question.features

@@ -1,10 +1,12 @@
 """The weights of mutually recursive attention, in which the score reads the RNN's previous state."""
 
-import flax.linen as nn
+from collections.abc import Callable
 
-from rcqa_jax.config import ModelConfig
-from rcqa_jax.model.layer import Text, dense, weight_init
-from rcqa_jax.model.recurrent import CellWeights
+import flax.linen as nn
+import jax.numpy as jnp
+
+from rcqa_jax.model.layer import Dropout, Text, dense, weight_init
+from rcqa_jax.model.recurrent import CellWeights, directions
 from rcqa_jax.ops.arrays import Features
 from rcqa_jax.ops.attention import Memory
 from rcqa_jax.ops.linear import linear
@@ -14,18 +16,21 @@ from rcqa_jax.ops.recursive_attention import Recursion, recursive_attention
 class RecursivePass(nn.Module):
     """One direction, with the score v . tanh(W m_j + W' u_t + W'' h_{t-1})."""
 
-    config: ModelConfig
+    kind: str
+    score: str
+    attention_size: int
+    gate_projection: int | None
     size: int
     reverse: bool
 
     @nn.compact
     def __call__(self, context: Text, memory: Text) -> Features:
-        config, (u, mask) = self.config, context
-        size, token_size = config.attention_size or 2 * config.hidden_size, u.shape[-1]
+        u, mask = context
+        size, token_size = self.attention_size, u.shape[-1]
         joint_size = token_size + memory.features.shape[-1]
-        width = 2 * config.hidden_size if config.gate_projection else joint_size
+        width = self.gate_projection or joint_size
         gate = self.param("gate", weight_init, (width, width))
-        if config.gate_projection:
+        if self.gate_projection:
             matrix = self.param("projection", weight_init, (joint_size, width))
             tokens, token_gates, projection = linear([u], matrix[:token_size], None, mask), None, matrix[token_size:]
         else:
@@ -37,11 +42,27 @@ class RecursivePass(nn.Module):
             token_gates=token_gates,
             projection=projection,
             gate=gate,
-            cell=CellWeights(config.sequence_layer, self.size, name="cell")(width),
+            cell=CellWeights(self.kind, self.size, name="cell")(width),
             state_query=self.param("state_query", weight_init, (self.size, size)),
         )
-        v = self.param("v", weight_init, (size, 1))[:, 0] if config.attention_score == "additive" else None
+        v = self.param("v", weight_init, (size, 1))[:, 0] if self.score == "additive" else None
         keyed = Memory(memory.mask, dense(size, "key", use_bias=False)(*memory), memory.features, v)
         outputs, weights = recursive_attention(net, mask, keyed, self.reverse)
         self.sow("intermediates", "attention", weights)
         return outputs
+
+
+class RecursiveMatching(nn.Module):
+    """Each direction has its own attention."""
+
+    make_pass: Callable[..., RecursivePass]
+    width: int
+    one_way: bool
+    dropout: Dropout
+
+    @nn.compact
+    def __call__(self, context: Text, memory: Text) -> Features:
+        passes = [
+            self.make_pass(size, name == "backward", name=name) for name, size in directions(self.width, self.one_way)
+        ]
+        return self.dropout(jnp.concatenate([each(context, memory) for each in passes], axis=-1))
