@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/uv pip install --quiet --python $(BIN)/python
 WORKERS ?= 2
 
-# Without cached bytecode, every import of TensorFlow takes half a minute.
+# Without cached bytecode, every import of TensorFlow is very slow.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install kernels demo test lint sanitize bench reproduce requirements

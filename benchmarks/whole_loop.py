@@ -13,6 +13,7 @@ from rcqa_jax.config.recipes import load_config
 from rcqa_jax.storage.run import Run
 from rcqa_jax.training import loop
 from rcqa_jax.training.devices import Devices
+from rcqa_jax.training.setup import Request
 
 ROUNDS, STEPS = 3, 60
 SETTINGS = {
@@ -36,7 +37,7 @@ if __name__ == "__main__":
 
         shares = []
         for number in range(1, ROUNDS + 2):
-            loop.train(settings.replace(config, {"train.max_steps": number * STEPS}), run)
+            loop.train(Request(settings.replace(config, {"train.max_steps": number * STEPS}), run))
             rate = next(row for row in reversed(run.metrics()) if row["split"] == "train")["examples_per_second"]
             shares.append(rate * bare.train() / (STEPS * config.train.batch_size))
     warm = shares[1:]

@@ -20,7 +20,9 @@ def normalized_words(text: str) -> list[str]:
 
 def exact_and_f1(example: Example, prediction: str) -> tuple[float, float]:
     """Each against the gold answer that suits it best. A gold answer with no words is no answer."""
-    golds = [words for answer in example.answers or () if (words := normalized_words(answer.text))] or [[]]
+    golds = [
+        words for answer in example.answers or () if answer.is_scored and (words := normalized_words(answer.text))
+    ] or [[]]
     predicted = normalized_words(prediction)
     return float(predicted in golds), max(_f1(gold, predicted) for gold in golds)
 

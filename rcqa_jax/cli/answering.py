@@ -13,11 +13,12 @@ from rcqa_jax.cli.process import collect_garbage_seldom, configure_jax
 from rcqa_jax.cli.quoting import show_answers
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.examples import require_labels
-from rcqa_jax.datasets.predictions import check_destination, write_predictions
+from rcqa_jax.datasets.predictions import check_destination, write_predictions, write_table
 from rcqa_jax.datasets.sources import check_source, load_corpus
 from rcqa_jax.documents.folders import MAX_BYTES, MAX_CHARACTERS, Documents, document_text, too_long
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
+from rcqa_jax.storage.outputs import check_output
 
 if TYPE_CHECKING:
     from rcqa_jax.inference.ensemble import Ensemble
@@ -68,16 +69,23 @@ def predict_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help=".json {id: text}, .csv Id,Predicted or .jsonl whole answers",
     )
+    parser.add_argument(
+        "--table", action="store_true", help="add the question, the expected answer and the score to a .csv"
+    )
 
 
 def predict(arguments: argparse.Namespace) -> None:
     """Write an answer for every question of a dataset."""
+    if arguments.table and arguments.out.suffix.lower() != ".csv":
+        raise InputError(f"--table writes CSV, so --out={arguments.out} must end in .csv")
+    check_output(arguments.out, [arguments.data])
     check_destination(arguments.out)
-    if arguments.out.exists() and (data := options.path(arguments.data)).exists() and arguments.out.samefile(data):
-        raise InputError(f"--out={arguments.out} would overwrite the data; choose another file")
     models, corpus = _load_with_data(arguments)
-    answers = models.answer(corpus, threshold=arguments.threshold, progress=True)
-    write_predictions(arguments.out, {e.id: a[0].as_dict() for e, a in zip(corpus.examples, answers, strict=True)})
+    answers = [best.as_dict() for (best,) in models.answer(corpus, threshold=arguments.threshold, progress=True)]
+    if arguments.table:
+        write_table(arguments.out, corpus.examples, answers)
+    else:
+        write_predictions(arguments.out, {e.id: answer for e, answer in zip(corpus.examples, answers, strict=True)})
     log.info("Wrote %d predictions to %s.", len(answers), arguments.out)
 
 
@@ -90,6 +98,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
     """Answer every question of a dataset, and score the answers."""
     models, corpus = _load_with_data(arguments)
     require_labels(corpus.examples, arguments.data)
+    models.warn_of_seen(corpus)
 
     from tabulate import tabulate
 

@@ -11,6 +11,7 @@ from rcqa_jax.datasets.formats.records import to_squad
 from rcqa_jax.datasets.predictions import read_predictions
 from rcqa_jax.datasets.sources import load_examples, load_splits
 from rcqa_jax.errors import InputError, first_few
+from rcqa_jax.storage.outputs import check_output
 
 
 def data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +19,16 @@ def data_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_encoding(parser)
 
 
+def convert_arguments(parser: argparse.ArgumentParser) -> None:
+    data_arguments(parser)
+    parser.add_argument("--renumber", action="store_true", help="add -2, -3 and so on to an id that has come before")
+
+
 def convert(arguments: argparse.Namespace) -> None:
     """Print a dataset as SQuAD 2.0 JSON, to see how it was understood."""
-    options.print_json(to_squad(load_examples(arguments.data, encoding=arguments.encoding)))
+    options.print_json(
+        to_squad(load_examples(arguments.data, encoding=arguments.encoding, renumber=arguments.renumber))
+    )
 
 
 def score_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +67,10 @@ def prepare(arguments: argparse.Namespace) -> None:
 
     whole = load_config(arguments.config, arguments.overrides)
     config, source = whole.data, None
+    if arguments.out:
+        check_output(arguments.out, is_folder=True)
+        for name in ("train", "eval") if arguments.out.is_dir() else ():
+            check_output(arguments.out / f"{name}.npz", [config.train, config.eval])
     if whole.train.init_from:  # It brings its own language and vectors.
         source = load_trained(whole.train.init_from, trust_code=True)  # Nothing here runs the network.
         config = dataclasses.replace(config, language=source.config.data.language)

@@ -20,7 +20,7 @@ COMMANDS: dict[str, tuple[Command, Callable[[argparse.ArgumentParser], None]]] =
     "predict": (answering.predict, answering.predict_arguments),
     "evaluate": (answering.evaluate, answering.evaluate_arguments),
     "score": (datasets.score, datasets.score_arguments),
-    "convert": (datasets.convert, datasets.data_arguments),
+    "convert": (datasets.convert, datasets.convert_arguments),
     "prepare": (datasets.prepare, datasets.prepare_arguments),
     "sweep": (sweep.sweep, sweep.sweep_arguments),
     "report": (runs.report, runs.report_arguments),

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,10 @@ def add_models(parser: argparse.ArgumentParser) -> None:
 
 def path(text: str) -> Path:
     """A shell leaves the ~ of `--out=~/x` alone."""
+    if re.match(r"\w\w+://", text):
+        raise argparse.ArgumentTypeError(
+            f"{text} is a URL, and only local paths work; mount it, or copy to it afterwards"
+        )
     return Path(text).expanduser()
 
 

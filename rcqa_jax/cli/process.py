@@ -6,13 +6,16 @@ import gc
 import logging
 import os
 import platform
+import re
+import signal
 import sys
+import warnings
+from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from rcqa_jax import files
-from rcqa_jax.errors import InputError
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
@@ -20,7 +23,11 @@ M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(printable(self.format(record), keep="\n"), file=sys.stderr)
+        try:
+            tqdm.write(printable(self.format(record), keep="\n"), file=sys.stderr)
+        except BrokenPipeError:  # Nobody is listening any more. Training saves on this signal.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+            signal.raise_signal(signal.SIGTERM)
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -33,41 +40,46 @@ def printable(text: str, keep: str = "") -> str:
 def configure_logging() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # It only feeds data, and would announce oneDNN.
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    # Orbax logs, with tracebacks, what it also raises.
+    for name in ("absl", "asyncio", "concurrent.futures"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     logger = logging.getLogger("rcqa_jax")
     logger.handlers, logger.propagate = [_AboveProgressBar()], False
     logger.setLevel(logging.INFO)
 
 
-def configure_jax(batch_size: int | None = None, distributed: dict[str, Any] | None = None) -> None:
-    """Call before anything runs on a device. `distributed` holds the arguments of `jax.distributed.initialize`."""
+def configure_jax(batch_size: int | None = None) -> None:
+    """Call before anything runs on a device."""
     _keep_freed_memory()
     import jax
 
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(files.cache_directory("compiled")))
+        jax.config.update("jax_compilation_cache_dir", str(cache := files.cache_directory("compiled")))
+        _drop_unreadable_entries(cache)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # A scan runs on one core, so each core becomes a device with its own share of the batch.
     is_chosen = jax.config.jax_num_cpu_devices > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")  # type: ignore[attr-defined]
     if not is_chosen:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         jax.config.update("jax_num_cpu_devices", max(n for n in range(1, cores + 1) if (batch_size or n) % n == 0))
-    if distributed is not None:
-        # Gloo greets on standard output, which is for results.
-        sys.stdout = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)
-        try:
-            jax.distributed.initialize(**distributed)
-        except (ValueError, RuntimeError) as error:
-            raise InputError(
-                f"could not join the other hosts ({error}); name them with --coordinator, --hosts and --host-id"
-            ) from None
-        if jax.process_index():
-            logging.getLogger("rcqa_jax").setLevel(logging.WARNING)
+
+
+def _drop_unreadable_entries(cache: Path) -> None:
+    """JAX never replaces a damaged entry. It only warns, with the name of the function that the entry is for."""
+    show = warnings.showwarning
+
+    def drop_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+        if found := re.match(r"Error reading persistent compilation cache entry for '([\w-]+)'", str(message)):
+            for entry in cache.glob(f"{found[1]}-*"):
+                entry.unlink(missing_ok=True)
+        else:
+            show(message, *details, **more)
+
+    warnings.showwarning = drop_or_show
 
 
 def collect_garbage_seldom() -> None:
-    """For a brief command, which would spend a third of its time searching its libraries' objects for cycles."""
+    """For a brief command, which would spend much of its time searching its libraries' objects for cycles."""
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 

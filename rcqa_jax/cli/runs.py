@@ -4,12 +4,12 @@ import argparse
 import logging
 import re
 from pathlib import Path
-from typing import Any
 
-from rcqa_jax.cli import options
+from rcqa_jax.cli import hosts, options
 from rcqa_jax.cli.process import configure_jax
 from rcqa_jax.config import settings
 from rcqa_jax.errors import InputError
+from rcqa_jax.storage.outputs import check_output
 
 log = logging.getLogger(__name__)
 
@@ -22,16 +22,12 @@ def train_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_checkpoint(parser)
     options.add_trust_code(parser)
-    hosts = parser.add_argument_group("several hosts")
-    hosts.add_argument("--distributed", action="store_true", help="find the hosts of a TPU pod, Slurm or Open MPI job")
-    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name host 0 yourself, with the next two")
-    hosts.add_argument("--hosts", type=options.count, metavar="N")
-    hosts.add_argument("--host-id", type=int, metavar="I")
+    hosts.add_arguments(parser)
 
 
 def train(arguments: argparse.Namespace) -> int:
     """Train a config, resume its run, or with --mode=eval restore the run and score it."""
-    from rcqa_jax.config.recipes import load_config
+    from rcqa_jax.config.recipes import load_with_given
     from rcqa_jax.storage.load import refuse_code
     from rcqa_jax.storage.run import Run
 
@@ -41,46 +37,33 @@ def train(arguments: argparse.Namespace) -> int:
     if arguments.mode == "eval":
         return _evaluate_run(run.directory, arguments)
     if arguments.config:
-        config = load_config(arguments.config, arguments.overrides)
+        config, given = load_with_given(arguments.config, arguments.overrides)
     else:
-        config = settings.replace(run.manifest().config, arguments.overrides)
+        config, given = settings.replace(run.manifest().config, arguments.overrides), frozenset(arguments.overrides)
         if not arguments.trust_code:
             refuse_code(config.model.outside_blocks, run.directory)
 
-    from rcqa_jax.training.setup import check_inputs
+    from rcqa_jax.training.setup import Request, check_inputs
 
-    check_inputs(
-        config, run, arguments.trust_code
-    )  # Training does so too, but only after the seconds that JAX takes to start.
-    distributed = _distributed(arguments)
-    configure_jax(None if distributed is not None else config.train.batch_size, distributed)
+    request = Request(config, run, given, arguments.trust_code)
+    check_inputs(request)  # Training does so too, but only after the seconds that JAX takes to start.
+    distributed = hosts.initialize_arguments(arguments)
+    configure_jax(None if distributed is not None else config.train.batch_size)
+    if distributed is not None:
+        hosts.join(distributed, arguments.join_seconds)
 
     from rcqa_jax.training import loop
 
-    outcome = loop.train(config, run, arguments.trust_code)
+    outcome = loop.train(request)
     if log.isEnabledFor(logging.INFO):  # on the lead host
-        options.print_json({**outcome.scores, "step": outcome.best_step, "finished": outcome.is_finished})
+        tuning = {"fine_tuning": outcome.fine_tuning} if outcome.fine_tuning else {}
+        options.print_json({**outcome.scores, "step": outcome.best_step, "finished": outcome.is_finished, **tuning})
     return 128 + outcome.signal if outcome.signal else 0
 
 
 def run_name(config: str) -> str:
     name, _, argument = config.partition(":")
     return "-".join([Path(name).stem, *re.findall(r"\w+", argument)])
-
-
-def _distributed(arguments: argparse.Namespace) -> dict[str, Any] | None:
-    given = arguments.coordinator, arguments.hosts, arguments.host_id
-    if given == (None, None, None):
-        return {} if arguments.distributed else None
-    if None in given or not 0 <= arguments.host_id < arguments.hosts:
-        raise InputError("--coordinator, --hosts=N and --host-id go together, with ids from 0 to N - 1")
-    return {
-        "coordinator_address": arguments.coordinator,
-        "coordinator_bind_address": arguments.coordinator,
-        "num_processes": arguments.hosts,
-        "process_id": arguments.host_id,
-        "cluster_detection_method": "deactivate",
-    }
 
 
 def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
@@ -110,6 +93,7 @@ def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
 
     trained = dataclasses.replace(load_trained(directory, arguments.checkpoint, arguments.trust_code), config=config)
     model = Ensemble([trained])
+    model.warn_of_seen(corpus)
     excerpts, outputs = model.point(corpus, progress=True)
     options.print_json({**evaluate(excerpts, model.verdicts(excerpts, outputs), outputs), "step": trained.step})
     return 0
@@ -128,6 +112,7 @@ def export(arguments: argparse.Namespace) -> None:
     from rcqa_jax.storage.load import load_trained
 
     exports.check_export_destination(arguments.out)
+    check_output(arguments.out, is_folder=True)
     trained = load_trained(arguments.run, arguments.checkpoint, trust_code=True)  # Nothing here runs the network.
     exports.export(trained, arguments.out)
     size = sum(path.stat().st_size for path in arguments.out.iterdir())
@@ -152,8 +137,9 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
 
 def report(arguments: argparse.Namespace) -> None:
     """Write one HTML page that compares runs: curves, scores, calibration, errors and attention."""
-    if arguments.out.suffix.lower() not in (".html", ".htm") or not arguments.out.parent.is_dir():
-        raise InputError(f"--out={arguments.out} must be an .html file in a folder that exists")
+    if arguments.out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out={arguments.out} must be an .html file")
+    check_output(arguments.out, [arguments.data])
     configure_jax()
 
     from rcqa_jax.report.page import write_report

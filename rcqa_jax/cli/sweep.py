@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import math
+import re
 import signal
 import subprocess
 import sys
@@ -140,7 +141,9 @@ def _run_trial(trial: Trial, command: list[str], directory: Path, stop: Stop) ->
             except subprocess.TimeoutExpired:
                 if stop.signal:
                     process.terminate()  # It saves first.
-    result = json.loads(output or "{}")
+    # The result comes last, after whatever people's own code has printed.
+    found = re.search(rb'^\{\n  "(?:exact|step)".*^\}', output, re.MULTILINE | re.DOTALL)
+    result = json.loads(found[0]) if found else {}
     trial.scores = result if "f1" in result else {}
     if result or stop.signal:
         trial.status = "finished" if result.get("finished") else "stopped"

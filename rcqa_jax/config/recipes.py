@@ -1,7 +1,9 @@
 """Config files: finding them, running them, and the helpers that they call."""
 
+import contextlib
 import dataclasses
 import runpy
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,23 @@ _PACKAGE = Path(__file__).parent.parent
 BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
+class _Watched(ConfigDict):
+    """A section that knows which of its keys were set, even to the value that they had."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        object.__setattr__(self, "given", set())
+        super().__init__(*arguments, **options)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in self:
+            self.given.add(key)
+        super().__setitem__(key, value)
+
+
 def base_config(argument: str = "") -> ConfigDict:
     """The defaults, for a config file to change. The argument `sample` makes a brief run on the bundled data."""
-    config = _locked(dataclasses.asdict(Config()))
+    values = dataclasses.asdict(Config())
+    config = _locked(values | {section: _Watched(values[section], type_safe=False) for section in ("model", "decode")})
     if argument == "sample":
         config.data.train = "sample"
         config.data.vectors = "builtin"
@@ -38,8 +54,9 @@ def named_config(name: str, argument: str = "") -> ConfigDict:
         names = ", ".join(sorted(file.stem for file in BUNDLED.glob("*.py")))
         raise InputError(f"there is no config {name}; give a .py file or one of {names}")
     try:
-        get_config = runpy.run_path(str(path))["get_config"]
-        return _locked(get_config(argument) if argument else get_config())
+        with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
+            get_config = runpy.run_path(str(path))["get_config"]
+            return _locked(get_config(argument) if argument else get_config())
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     except Exception as error:  # The file is the user's own program.
@@ -56,5 +73,14 @@ def _locked(values: Any) -> ConfigDict:
 
 def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """The checked settings of `NAME_OR_FILE[:ARGUMENT]`, with dotted keys overridden."""
+    return load_with_given(spec, overrides or {})[0]
+
+
+def load_with_given(spec: str, overrides: Mapping[str, Any]) -> tuple[Config, frozenset[str]]:
+    """Also the keys that were set on purpose, of those that fine-tuning would otherwise inherit."""
     name, _, argument = spec.partition(":")
-    return settings.build(Config, {**settings.flatten(named_config(name, argument).to_dict()), **(overrides or {})})
+    values = named_config(name, argument)
+    given = {
+        f"{name}.{key}" for name, section in values.items() if isinstance(section, _Watched) for key in section.given
+    }
+    return settings.build(Config, {**settings.flatten(values.to_dict()), **overrides}), frozenset({*given, *overrides})

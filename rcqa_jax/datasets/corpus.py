@@ -19,7 +19,8 @@ from rcqa_jax.datasets.examples import Example, Gold
 from rcqa_jax.errors import InputError
 from rcqa_jax.text.tokens import Tokenizer, plain_tokens
 
-# Format 2 adds each token's end, which in format 1 follows from its word. The older is written where it will do.
+# Format 2 adds each token's end, which in format 1 follows from its word, and answers that are not scored. The older is
+# written where it will do.
 FORMAT = 2
 _ARRAYS = ("tokens", "bounds", "context_of", "question_of")
 
@@ -77,7 +78,7 @@ class Corpus:
 
     def gold_span(self, index: int) -> tuple[int, int] | None:
         """The first and the last token that the example's first locatable answer touches, as indices of `tokens`."""
-        for text, start in self.examples[index].answers or ():
+        for text, start, _ in self.examples[index].answers or ():
             if start is not None:
                 extent = self.extent(self.context_of[index])
                 ends = start + len(text) - len(text.lstrip()), start + len(text.rstrip()) - 1
@@ -111,9 +112,17 @@ class Corpus:
         texts = [""] * (len(self.bounds) - 1)
         for example, context, question in zip(self.examples, self.context_of, self.question_of, strict=True):
             texts[context], texts[question] = example.context, example.question
+        has_unscored = not all(gold.is_scored for example in self.examples for gold in example.answers or ())
         surplus = self.ends - self.offsets - _word_lengths(self.words)[self.tokens]
-        header = {"format": FORMAT if surplus.any() else 1, "language": self.language, "fingerprint": self.fingerprint}
-        labels = [(example.id, example.answers, example.title) for example in self.examples]
+        header = {
+            "format": FORMAT if surplus.any() or has_unscored else 1,
+            "language": self.language,
+            "fingerprint": self.fingerprint,
+        }
+        labels = [
+            (each.id, each.answers and [gold[: 2 + has_unscored] for gold in each.answers], each.title)
+            for each in self.examples
+        ]
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays["offset_steps"] = np.diff(self.offsets, prepend=0).astype(np.int32)  # Small numbers compress well.
         if surplus.any():

@@ -5,7 +5,8 @@ import sys
 from typing import Any
 
 from rcqa_jax import files
-from rcqa_jax.datasets.examples import Example, checked
+from rcqa_jax.datasets.checking import checked
+from rcqa_jax.datasets.examples import Example
 from rcqa_jax.datasets.formats.records import examples_in
 from rcqa_jax.errors import DownloadError
 

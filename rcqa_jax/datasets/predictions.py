@@ -3,16 +3,18 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rcqa_jax import files
-from rcqa_jax.datasets.formats import json_documents, read_bytes
+from rcqa_jax.datasets.examples import Example
+from rcqa_jax.datasets.formats import json_documents, naming, read_bytes
 from rcqa_jax.datasets.formats.tables import table_rows
 from rcqa_jax.errors import InputError
 
 SUFFIXES = (".json", ".csv", ".jsonl")
+_TEXT_FIELDS = ("text", "prediction_text", "answer", "prediction")
 # A spreadsheet would run such a cell, so it gets an apostrophe. Scoring ignores punctuation.
 _FORMULA = re.compile(r"(?!-[\d.,]+$)'*[=+\-@\t\r]")
 
@@ -20,10 +22,6 @@ _FORMULA = re.compile(r"(?!-[\d.,]+$)'*[=+\-@\t\r]")
 def check_destination(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: the suffix chooses the format, and must be one of {', '.join(SUFFIXES)}")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(
-            f"{path} cannot be written: {'it is a folder' if path.is_dir() else 'its folder does not exist'}"
-        )
 
 
 def write_predictions(path: Path, answers: Mapping[str, Mapping[str, Any]]) -> None:
@@ -39,38 +37,62 @@ def write_predictions(path: Path, answers: Mapping[str, Mapping[str, Any]]) -> N
             csv.writer(stream).writerows([("Id", "Predicted"), *rows])
 
 
+def write_table(path: Path, examples: Sequence[Example], answers: Sequence[Mapping[str, Any]]) -> None:
+    """For people to read. The byte-order mark tells Excel that it is UTF-8."""
+    with files.atomic(path) as scratch, scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
+        table = csv.writer(stream)
+        table.writerow(["Id", "Question", "Expected", "Predicted", "Score"])
+        for example, answer in zip(examples, answers, strict=True):
+            expected = " | ".join(dict.fromkeys(gold.text for gold in example.answers or () if gold.is_scored))
+            texts = example.id, example.question, expected, answer["text"]
+            table.writerow([*map(_as_text, texts), f"{answer['score']:.3f}"])
+
+
 def read_predictions(path: Path) -> dict[str, str]:
     if not path.is_file():
         raise InputError(f"there is no predictions file {path}; `rcqa predict` writes one")
     content, suffix = read_bytes(path)
     predictions: dict[str, str] = {}
-    try:
-        for name, text in (
-            _table_pairs(content.decode("utf-8-sig")) if suffix in (".csv", ".tsv") else _json_pairs(content)
-        ):
+    with naming(path):
+        for name, text in _table_pairs(content) if suffix in (".csv", ".tsv") else _json_pairs(content):
             if not isinstance(text, str):
                 raise InputError(f'the prediction for {name!r} must be text, "" for no answer, not {text!r:.40}')
             if predictions.setdefault(name, text) != text:
                 raise InputError(f"{name!r} has two different predictions; keep one")
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text, as predictions always are; save it as CSV UTF-8") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return predictions
 
 
-def _table_pairs(text: str) -> Iterator[tuple[str, str]]:
-    for _, row in table_rows(text, required=("id", "predicted")):
+def _table_pairs(content: bytes) -> Iterator[tuple[str, str]]:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeError:
+        raise InputError("it is not UTF-8 text, as predictions always are; save it as CSV UTF-8") from None
+    for *_, row in table_rows(text, required=("id", "predicted")):
         yield _from_text(row["id"].strip()), _from_text(row["predicted"])
 
 
 def _json_pairs(content: bytes) -> Iterator[tuple[str, Any]]:
     for line, document in json_documents(content):
-        for record in document if isinstance(document, list) else [document]:
-            if not isinstance(record, dict):
+        for item in document if isinstance(document, list) else [document]:
+            if not isinstance(record := _best(item), dict):
                 raise InputError(f"line {line}: expected an object that maps ids to answers, found {record!r:.40}")
-            field = next((name for name in ("text", "prediction_text") if name in record and "id" in record), None)
-            yield from [(str(record["id"]), record[field])] if field else record.items()
+            if any(name in record for name in _TEXT_FIELDS) and {"id", "score"} & set(record):
+                if "id" not in record:
+                    raise InputError(f"line {line}: an answer has no id; add its question's id to each")
+                yield str(record["id"]), _answer_text(record)
+            else:
+                yield from ((name, _answer_text(answer)) for name, answer in record.items())
+
+
+def _best(answers: Any) -> Any:
+    """An n-best list has its best answer first."""
+    return answers[0] if isinstance(answers, list) and answers else answers
+
+
+def _answer_text(answer: Any) -> Any:
+    if isinstance(answer := _best(answer), dict):
+        return next((answer[name] for name in _TEXT_FIELDS if name in answer), answer)
+    return answer
 
 
 def _as_text(cell: str) -> str:

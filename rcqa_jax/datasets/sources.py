@@ -20,6 +20,8 @@ from rcqa_jax.text.tokens import TOKENIZERS
 Split = Literal["train", "validation"]
 TFDS_SOURCES = ("tfds:squad/v2.0", "tfds:squad/v1.1")
 SAMPLE = "sample"
+# Raise it when a file is read or tokenised differently, so that the cache forgets.
+CACHE_VERSION = 2
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +39,14 @@ def check_source(source: str, role: str) -> None:
         raise InputError(f"{role}: {source} {problem}; give a data file, `sample` or {TFDS_SOURCES[0]}")
 
 
-def load_examples(source: str, split: Split = "validation", encoding: str = "utf-8") -> list[Example]:
+def load_examples(
+    source: str, split: Split = "validation", encoding: str = "utf-8", renumber: bool = False
+) -> list[Example]:
     check_source(source, "the data")
     path = _path(source, split)
     if path is None:
         return tfds_examples(source.removeprefix("tfds:"), split)
-    return list(Corpus.load(path).examples) if path.suffix == ".npz" else read_examples(path, encoding)
+    return list(Corpus.load(path).examples) if path.suffix == ".npz" else read_examples(path, encoding, renumber)
 
 
 def load_corpus(source: str, split: Split, config: DataConfig) -> Corpus:
@@ -59,7 +63,7 @@ def load_corpus(source: str, split: Split, config: DataConfig) -> Corpus:
     # A run knows its data by this, so it must stay the same from release to release.
     digest.update(f"{1 if config.tokens == 'plain' else config.tokens} {config.language} {config.encoding}".encode())
     fingerprint = digest.hexdigest()[:24]
-    cached = files.cache_directory("prepared") / f"{fingerprint}.npz"
+    cached = files.cache_directory("prepared") / f"{fingerprint}-{CACHE_VERSION}.npz"
     if cached.exists():
         try:
             return Corpus.load(cached)

@@ -34,13 +34,19 @@ class Calibration:
     threshold: float | None = None  # on the first, where abstaining gave the best F1
 
     @classmethod
-    def fit(cls, outcomes: Outcomes, min_answerable_f1: float = 0.0) -> "Calibration":
+    def fit(
+        cls, outcomes: Outcomes, min_answerable_f1: float = 0.0, kept: "Calibration | None" = None
+    ) -> "Calibration":
+        """What there are too few outcomes to fit stays as it is in `kept`."""
         null, best, unanswerable, exact, f1 = outcomes
-        features = _features(null, best)
-        no_answer, score = _regress(features, unanswerable, cls.no_answer), _regress(features, exact, cls.score)
+        features, fitted = _features(null, best), kept or cls()
+        if _is_enough(exact):
+            fitted = dataclasses.replace(fitted, score=_regress(features, exact, cls.score))
         if not _is_enough(unanswerable):
-            return cls(no_answer, score)
-        return cls(no_answer, score, best_threshold(expit(features @ no_answer), unanswerable, f1, min_answerable_f1))
+            return fitted
+        no_answer = _regress(features, unanswerable, cls.no_answer)
+        threshold = best_threshold(expit(features @ no_answer), unanswerable, f1, min_answerable_f1)
+        return cls(no_answer, fitted.score, threshold)
 
     def __call__(self, raw: Candidates) -> Candidates:
         """The other spans keep their ratio to the best one."""
@@ -80,8 +86,6 @@ def _is_enough(outcomes: np.ndarray) -> bool:
 
 def _regress(features: np.ndarray, outcomes: np.ndarray, identity: Weights) -> Weights:
     """With a weak pull towards the identity, which keeps separable data from sending the weights to infinity."""
-    if not _is_enough(outcomes):
-        return identity
     from scipy.optimize import minimize
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:

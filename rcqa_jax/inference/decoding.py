@@ -69,10 +69,14 @@ def candidates(excerpts: Excerpts, outputs: Sequence[LogProbabilities], example:
     for row, band in zip(rows, bands, strict=True):
         tokens = excerpts.corpus.tokens[excerpts.rows.context_start[row] :][: len(band)]
         band[_only_punctuation(excerpts.corpus.is_punctuation[tokens], max_tokens)] = 0
-    return Candidates(
-        no_answer=float((1 - weights + weights * nulls).min()),
-        scores=np.concatenate([weight * band for weight, band in zip(weights, bands, strict=True)]),
-        tokens=np.concatenate([excerpts.rows.context_start[row] + np.arange(len(outputs[row][0]) - 1) for row in rows]),
-        ends=np.concatenate([weight * np.exp(end[1:]) for weight, end in zip(weights, ends, strict=True)]),
-        null_end=float(np.exp(ends[0][0])),
+    tokens = np.concatenate([excerpts.rows.context_start[row] + np.arange(len(outputs[row][0]) - 1) for row in rows])
+    weighted = (
+        np.concatenate([weight * band for weight, band in zip(weights, bands, strict=True)]),
+        np.concatenate([weight * np.exp(end[1:]) for weight, end in zip(weights, ends, strict=True)]),
     )
+    # Where windows overlap, a span has one place, with the best of its scores.
+    order = np.argsort(tokens, kind="stable")
+    distinct, firsts = np.unique(tokens[order], return_index=True)
+    scores, end_scores = (np.maximum.reduceat(each[order], firsts) if len(rows) > 1 else each for each in weighted)
+    no_answer = float((1 - weights + weights * nulls).min())
+    return Candidates(no_answer, scores, distinct, end_scores, null_end=float(np.exp(ends[0][0])))

@@ -5,6 +5,8 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from rcqa_jax.config import DecodeConfig
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.errors import InputError
@@ -14,6 +16,7 @@ from rcqa_jax.inference.decoding import LogProbabilities, candidates
 from rcqa_jax.inference.evaluation import evaluate
 from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.inference.verdicts import RULES, Verdict, decide
+from rcqa_jax.storage import seen
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.trained import Trained
 
@@ -65,6 +68,16 @@ class Ensemble:
             if not member.evaluation:
                 log.warning("%s was saved between evaluations, so its probabilities are not calibrated.", directory)
         return cls(members, rule)
+
+    def warn_of_seen(self, corpus: Corpus) -> None:
+        known = np.concatenate([member.seen for member in self.members])
+        if len(known) and (count := np.isin(seen.digests(corpus.examples), known).sum()):
+            log.warning(
+                "The model trained on %d of these %d questions, so the scores flatter it. Use questions that it has "
+                "not seen, as `rcqa train --mode=eval` does.",
+                count,
+                len(corpus),
+            )
 
     def answer(
         self, corpus: Corpus, top_k: int = 1, threshold: float | None = None, progress: bool = False

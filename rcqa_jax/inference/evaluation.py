@@ -33,12 +33,19 @@ def evaluate(
     return {**scores, "calibration_error": calibration_error(np.array(no_answer), _unanswerable(corpus))}
 
 
+def question_f1s(corpus: Corpus, verdicts: Iterable[Verdict]) -> np.ndarray:
+    texts = (
+        "" if verdict.abstains else best_span_text(corpus, index, verdict) for index, verdict in enumerate(verdicts)
+    )
+    return np.array([100 * metrics.exact_and_f1(*pair)[1] for pair in zip(corpus.examples, texts, strict=True)])
+
+
 def raw_outcomes(excerpts: Excerpts, outputs: Sequence[LogProbabilities], max_tokens: int) -> Outcomes:
     """What a calibration is fitted to."""
     corpus, table = excerpts.corpus, []
     for index, example in enumerate(corpus.examples):
         raw = candidates(excerpts, outputs, index, max_tokens)
-        text = best_span_text(corpus, index, Verdict(raw, False, None))
+        text = best_span_text(corpus, index, Verdict(raw, False, None, raw))
         table.append(
             (raw.no_answer, raw.best_score, *(metrics.exact_and_f1(example, text) if example.answers else (0, 0)))
         )

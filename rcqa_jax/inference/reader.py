@@ -62,10 +62,10 @@ class Reader:
     ) -> Any:
         """Answers as Hugging Face's pipeline gave them: a dict, or a list of `top_k`, or one such for each question."""
         questions = [question] if isinstance(question, str) else list(question)
+        if not isinstance(context, str | os.PathLike) and isinstance(context, Iterable):
+            context = list(context)  # type: ignore[assignment]
         is_paired = (
-            not isinstance(question, str)
-            and isinstance(context, list | tuple)
-            and all(isinstance(c, str) for c in context)
+            not isinstance(question, str) and isinstance(context, list) and all(isinstance(c, str) for c in context)
         )
         contexts: Any = context if is_paired else [context] * len(questions)
         if len(contexts) != len(questions):

@@ -13,6 +13,7 @@ import safetensors.numpy
 from rcqa_jax import files
 from rcqa_jax.config import Config, settings
 from rcqa_jax.errors import InputError
+from rcqa_jax.storage import seen
 from rcqa_jax.storage.trained import Trained, read_manifest, reporting_damage
 from rcqa_jax.text.vocabulary import Vocabulary
 
@@ -34,6 +35,7 @@ def export(trained: Trained, directory: Path) -> None:
         folder = Path(scratch, "reader")
         folder.mkdir()
         trained.vocabulary.save(folder)
+        seen.save(trained.seen, folder)
         weights = {name: np.asarray(weight, order="C") for name, weight in settings.flatten(trained.params).items()}
         (folder / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
         manifest = {
@@ -55,7 +57,9 @@ def load_export(directory: Path) -> Trained:
                 raise InputError(f"{directory / name} is damaged: it is not the file that was exported. Copy it again")
         params = _nested(safetensors.numpy.load_file(directory / WEIGHTS))
         config = exported_config(directory)
-        return Trained(config, Vocabulary.load(directory), params, manifest["step"], manifest["evaluation"])
+        return Trained(
+            config, Vocabulary.load(directory), params, manifest["step"], manifest["evaluation"], seen.load(directory)
+        )
 
 
 def exported_config(directory: Path) -> Config:

@@ -2,17 +2,22 @@
 
 import contextlib
 import dataclasses
+import errno
 import json
+import os
+import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from rcqa_jax import files
 from rcqa_jax.config import Config, settings
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.errors import InputError, first_few
+from rcqa_jax.storage import seen
 from rcqa_jax.storage.trained import read_manifest, reporting_damage
 from rcqa_jax.text.vocabulary import Vocabulary
 
@@ -36,12 +41,18 @@ class Run:
         self.events = self.directory / "tensorboard"
         self.metrics_file = self.directory / "metrics.jsonl"
         self.eval_file = self.directory / "eval.npz"
+        self.parameters_file = self.directory / "parameters.txt"
+        # In fine-tuning: the calibration of the starting weights, and their F1 on each evaluation question.
+        self.start_file = self.directory / "start.json"
 
     def exists(self) -> bool:
         return (self.directory / MANIFEST).is_file()
 
+    def saved_steps(self) -> list[int]:
+        return sorted(int(path.name) for path in self.checkpoints.glob("*") if path.name.isdigit())
+
     def has_checkpoint(self) -> bool:
-        return any(path.name.isdigit() for path in self.checkpoints.glob("*"))
+        return bool(self.saved_steps())
 
     def manifest(self) -> Manifest:
         if not self.exists():
@@ -56,10 +67,16 @@ class Run:
         with reporting_damage(self.directory / "vocabulary"):
             return Vocabulary.load(self.directory / "vocabulary")
 
+    def start(self) -> dict[str, Any]:
+        with reporting_damage(self.start_file):
+            return json.loads(self.start_file.read_bytes()) if self.start_file.exists() else {}
+
     def write_manifest(self, manifest: Manifest) -> None:
         files.write_json(self.directory / MANIFEST, {"format": FORMAT, **dataclasses.asdict(manifest)})
 
-    def write_data(self, vocabulary: Vocabulary, evaluation: Corpus) -> None:
+    def write_data(self, vocabulary: Vocabulary, evaluation: Corpus, seen_questions: np.ndarray) -> None:
+        self.start_file.unlink(missing_ok=True)
+        seen.save(seen_questions, self.directory)
         (self.directory / "vocabulary").mkdir(exist_ok=True)
         vocabulary.save(self.directory / "vocabulary")
         evaluation.save(self.eval_file)
@@ -78,6 +95,20 @@ class Run:
         kept = "".join(json.dumps(record) + "\n" for record in self.metrics() if record["step"] <= step)
         with files.atomic(self.metrics_file) as scratch:
             scratch.write_text(kept)
+
+
+@contextlib.contextmanager
+def reporting_a_full_disk(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Orbax and TensorFlow pass the cause on as text, inside errors of their own.
+        causes = "".join(traceback.format_exception(error))
+        if not any(os.strerror(number) in causes for number in (errno.ENOSPC, errno.EDQUOT)):
+            raise
+        steps = run.saved_steps()
+        kept = f"Step {steps[-1]} is kept" if steps else "No step had been saved"
+        place = getattr(error, "filename", None) or run.directory
+        raise InputError(f"{place}: disk full. {kept}; free some space, and the same command goes on") from None
 
 
 @contextlib.contextmanager

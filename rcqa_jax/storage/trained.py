@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError
 
 from rcqa_jax.config import Config
@@ -22,6 +23,8 @@ class Trained:
     step: int
     # "scores" and "calibration", or nothing for a checkpoint that was not evaluated.
     evaluation: dict[str, Any]
+    # Digests of the questions that it trained on, as far as they are known.
+    seen: np.ndarray
 
 
 def read_manifest(path: Path, newest_format: int) -> dict[str, Any]:
@@ -41,5 +44,5 @@ def reporting_damage(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, SafetensorError) as error:
         raise InputError(f"{path} is damaged or incomplete ({error!r:.200}); copy the whole folder again") from error

@@ -34,7 +34,8 @@ class Vocabulary:
         counts = collections.Counter(character for word in words for character in set(word))
         common = {character for character, count in counts.items() if count >= MIN_WORDS_PER_CHARACTER}
         alphabet = "".join(sorted(common | set(string.ascii_letters + string.digits + string.punctuation)))
-        lemmas = english_lemmas() if config.model.match_features and config.data.language == "en" else {}
+        uses_lemmas = config.model.match_features or config.model.verifier
+        lemmas = english_lemmas() if uses_lemmas and config.data.language == "en" else {}
         return cls(load_vectors(config.data.vectors, words, config.data.frequent_words), alphabet, lemmas)
 
     @property

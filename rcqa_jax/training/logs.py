@@ -27,7 +27,7 @@ class Logs:
         self._writer: Any = None
         self._report_progress: Any = None
         if is_lead:
-            run.forget_metrics_after(first_step)
+            run.forget_metrics_after(first_step if run.has_checkpoint() else -1)
             if tensorflow() and importlib.util.find_spec("tensorboard"):
                 from clu import metric_writers, periodic_actions
 

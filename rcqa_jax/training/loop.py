@@ -10,24 +10,25 @@ import jax
 import numpy as np
 from clu import parameter_overview
 
-from rcqa_jax.config import Config
+from rcqa_jax import files
 from rcqa_jax.datasets.pipeline import training_batches
 from rcqa_jax.datasets.plan import TrainingPlan
 from rcqa_jax.errors import DivergedError
 from rcqa_jax.inference.calibration import Calibration
 from rcqa_jax.inference.ensemble import member_verdicts
-from rcqa_jax.inference.evaluation import evaluate, raw_outcomes
+from rcqa_jax.inference.evaluation import evaluate, question_f1s, raw_outcomes
 from rcqa_jax.inference.scorer import Scorer
 from rcqa_jax.model.network import Network, check_params, initial_params
 from rcqa_jax.ops import paths
 from rcqa_jax.storage.checkpoints import Checkpoints
-from rcqa_jax.storage.run import Run, claimed
+from rcqa_jax.storage.run import Run, claimed, reporting_a_full_disk
+from rcqa_jax.storage.selection import selection_error
 from rcqa_jax.training.devices import Devices, to_host
 from rcqa_jax.training.logs import Logs
-from rcqa_jax.training.selection import selection_error
-from rcqa_jax.training.setup import Job, check_inputs, prepare
+from rcqa_jax.training.setup import Job, Request, check_inputs, prepare
 from rcqa_jax.training.step import Learner, StepMetrics, TrainState
 from rcqa_jax.training.stopping import Stop
+from rcqa_jax.training.verdict import of_run
 
 # Several hosts must agree to stop, which is not worth a round trip at every step.
 STEPS_BETWEEN_POLLS = 10
@@ -40,42 +41,46 @@ class Outcome(NamedTuple):
     signal: int  # that stopped the run, or 0
     best_step: int | None
     scores: dict[str, float]  # of the best checkpoint; empty until one has been evaluated
+    fine_tuning: dict[str, object] | None  # the verdict, once it has finished
 
 
-def train(config: Config, run: Run, trust_code: bool = False) -> Outcome:
+def train(request: Request) -> Outcome:
+    config, run = request.config, request.run
     stop, devices = Stop(config.train.max_minutes), Devices(config.train)
-    check_inputs(config, run, trust_code)
+    check_inputs(request)
     if config.model.outside_blocks:  # Their mistakes are found before the data is read.
         jax.eval_shape(lambda: initial_params(Network(config.model, alphabet_size=2), jax.random.key(0), 1))
     log.info("Kernels: %s.", paths.describe(config.model.dtype))
-    with contextlib.ExitStack() as stack:
+    with reporting_a_full_disk(run), contextlib.ExitStack() as stack:
         if devices.is_lead:
             stack.enter_context(claimed(run.directory))
-        job = prepare(config, run)
+        job = prepare(request)
         devices.barrier("prepared")
         if devices.is_lead:
             run.write_manifest(job.manifest)
             if not job.is_resumed:
-                run.write_data(job.vocabulary, job.evaluation.corpus)
+                run.write_data(job.vocabulary, job.evaluation.corpus, job.seen)
         stack.enter_context(stop.catching_signals())
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(run, writable=True)))
-        first_step = checkpoints.latest_step() or 0
-        if first_step < job.steps:
-            with contextlib.closing(Logs(run, first_step, job.steps, devices.is_lead)) as logs:
-                Loop(job, devices, checkpoints, logs, stop).run(first_step)
+        saved = checkpoints.latest_step()
+        if (saved or 0) < job.steps:
+            with contextlib.closing(Logs(run, saved or 0, job.steps, devices.is_lead)) as logs:
+                Loop(job, run, devices, checkpoints, logs, stop).run(saved)
 
         last_step, best_step = checkpoints.latest_step() or 0, checkpoints.best_step()
+        scores = {} if best_step is None else checkpoints.evaluation(best_step).get("scores", {})
         if last_step < job.steps:
             log.info("Stopped and saved at step %d of %d. The same command resumes.", last_step, job.steps)
-        else:
-            log.info("%s is finished at step %d; its best checkpoint is step %s.", run.directory, last_step, best_step)
-        scores = checkpoints.evaluation(best_step).get("scores", {}) if best_step else {}
-        return Outcome(last_step >= job.steps, stop.signal, best_step, scores)
+            return Outcome(False, stop.signal, best_step, scores, None)
+        log.info("%s is finished at step %d; its best checkpoint is step %s.", run.directory, last_step, best_step)
+    return Outcome(True, stop.signal, best_step, scores, of_run(run, job.evaluation))
 
 
 class Loop:
-    def __init__(self, job: Job, devices: Devices, checkpoints: Checkpoints, logs: Logs, stop: Stop) -> None:
+    def __init__(self, job: Job, run: Run, devices: Devices, checkpoints: Checkpoints, logs: Logs, stop: Stop) -> None:
         self.job, self.devices, self.checkpoints, self.logs, self.stop = job, devices, checkpoints, logs, stop
+        self._run = run
+        self._kept_calibration = (job.parent.evaluation if job.parent else run.start()).get("calibration", {})
         self.config = config = job.manifest.config
         self.learner = Learner(
             Network(config.model, job.vocabulary.alphabet_size), config.optimizer, job.manifest.horizon
@@ -86,9 +91,11 @@ class Loop:
         self._in_flight: tuple[int, StepMetrics, bool] | None = None
         self._clock = time.perf_counter()
 
-    def run(self, first_step: int) -> None:
-        job, devices, intervals = self.job, self.devices, self.config.train
-        state = self._restored_state(first_step) if first_step else self._new_state()
+    def run(self, saved_step: int | None) -> None:
+        job, devices, intervals, first_step = self.job, self.devices, self.config.train, saved_step or 0
+        state = self._new_state() if saved_step is None else self._restored_state(saved_step)
+        if job.parent and not self._evaluate_and_save(0, state):  # The starting weights may turn out the best.
+            return
         log.info("Step %d of %d, at %d an epoch, on %s.", first_step, job.steps, self.plan.steps_per_epoch, devices)
         vectors = devices.replicate((job.vocabulary.vectors.table, job.vocabulary.vectors.scales))
         take_step, shapes = devices.compile(self.learner), set()
@@ -120,9 +127,15 @@ class Loop:
 
     def _new_state(self) -> TrainState:
         weights_key, dropout_key = np.asarray(jax.random.split(jax.random.PRNGKey(self.config.seed)))
-        params = self.job.initial_params or self._initial_params(weights_key)
+        params = self.job.parent.params if self.job.parent else self._initial_params(weights_key)
         check_params(self.learner.network, params, self._vector_size)
-        log.info("%s", parameter_overview.get_parameter_overview(params, include_stats=False))
+        if self.devices.is_lead:
+            self._run.parameters_file.write_text(parameter_overview.get_parameter_overview(params, include_stats=False))
+        log.info(
+            "%s parameters, listed in %s.",
+            f"{parameter_overview.count_parameters(params):,}",
+            self._run.parameters_file,
+        )
         return self.devices.replicate(jax.jit(self.learner.initial_state)(params, dropout_key))
 
     def _restored_state(self, step: int) -> TrainState:
@@ -166,13 +179,18 @@ class Loop:
         if not np.isfinite([start[0] + end[0] for start, end in outputs]).all():
             raise self._diverged(step, "evaluation")
         outcomes = raw_outcomes(excerpts, outputs, decode.max_answer_tokens)
-        calibration = Calibration.fit(outcomes, decode.min_answerable_f1)
+        calibration = Calibration(**self._kept_calibration)
+        if step:
+            calibration = Calibration.fit(outcomes, decode.min_answerable_f1, kept=calibration)
+        elif self.devices.is_lead:
+            f1s = question_f1s(excerpts.corpus, member_verdicts(excerpts, outputs, decode, calibration))
+            files.write_json(self._run.start_file, {"calibration": self._kept_calibration, "f1s": f1s.tolist()}, None)
         scores = evaluate(excerpts, member_verdicts(excerpts, outputs, decode, calibration), [outputs])
         self.logs.evaluated(step, scores)
 
         error = self.devices.largest(selection_error(scores))
         # Only scheduled evaluations count, so that a finished run that is extended equals one that never stopped.
-        if step % self.job.eval_every == 0:
+        if step and step % self.job.eval_every == 0:
             state = self.devices.replicate(self.learner.after_evaluation(to_host(state), error))
         self._save(step, state, {"scores": scores, "calibration": dataclasses.asdict(calibration)}, error)
         return state
@@ -181,7 +199,7 @@ class Loop:
         self, step: int, state: TrainState, evaluation: dict[str, Any] | None = None, error: float | None = None
     ) -> None:
         self._finish_step()  # Weights that are not finite must never replace good ones.
-        if step > (self.checkpoints.latest_step() or 0):
+        if step > (self.checkpoints.latest_step() or 0) or (not step and evaluation):
             self.checkpoints.save(step, *_checkpoint_items(state), evaluation or {}, error)
         if evaluation:
             self._clock = time.perf_counter()
@@ -193,7 +211,7 @@ class Loop:
 
     def _diverged(self, step: int, what: str) -> DivergedError:
         saved = self.checkpoints.latest_step()
-        kept = f"Its checkpoints, up to step {saved}, are kept" if saved else "Nothing had been saved"
+        kept = f"Its checkpoints, up to step {saved}, are kept" if saved is not None else "Nothing had been saved"
         return DivergedError(
             f"the {what} is not finite at step {step}, so the run has stopped. {kept}. "
             "Try a new run with a lower optimizer.learning_rate"

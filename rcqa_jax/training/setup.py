@@ -4,7 +4,8 @@ import dataclasses
 import logging
 import math
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from rcqa_jax.batch import Words
 from rcqa_jax.config import Config, settings
@@ -15,8 +16,10 @@ from rcqa_jax.datasets.sources import check_source, is_named, load_splits
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
 from rcqa_jax.inference.excerpts import Excerpts
+from rcqa_jax.storage import seen
 from rcqa_jax.storage.load import check_trained, load_trained, refuse_code, stored_config
 from rcqa_jax.storage.run import Manifest, Run
+from rcqa_jax.storage.trained import Trained
 from rcqa_jax.text.vectors import check_vectors, is_vector_file
 from rcqa_jax.text.vocabulary import Vocabulary
 
@@ -26,10 +29,21 @@ MAY_CHANGE_ON_RESUME = tuple(
 )
 # Model settings that leave the weights' shapes and meaning alone, and so stay free in fine-tuning.
 _NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype", "model.answerability_weight")
+_ABSTAINING = ("decode.abstain", "decode.min_answerable_f1")
 # Bundled configs set these, and runs that the same configs started without them must still go on.
 _KEPT_FROM_STORED = ("model.character_scale", "model.question_null", "data.tokens")
 
 log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    config: Config
+    run: Run
+    # The keys that were set on purpose. Any other that is at its default may be inherited from `train.init_from`.
+    given: frozenset[str] = frozenset()
+    # Whether a stored model may import blocks that the config itself does not name.
+    trust_code: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,34 +56,37 @@ class Job:
     steps: int
     eval_every: int
     is_resumed: bool
-    initial_params: Any  # from `train.init_from`, or None
+    parent: Trained | None  # from `train.init_from`, until the run has its own checkpoint
+    seen: np.ndarray
 
 
-def check_inputs(config: Config, run: Run, trust_code: bool = False) -> None:
-    """What can be refused without reading any data. Blocks that the config itself names need no `trust_code`."""
+def check_inputs(request: Request) -> None:
+    """What can be refused without reading any data."""
+    config, run = request.config, request.run
     source, inherited = config.train.init_from, list[str]()
     if run.has_checkpoint():
-        _check_same_run(_on_resume(config, run), run)
+        _check_same_run(_on_resume(request), run)
         source, inherited = str(run.directory), run.manifest().config.model.outside_blocks
     elif source:
-        inherited = stored_config(check_trained(source, "train.init_from")).model.outside_blocks
+        inherited = _inheriting(stored_config(check_trained(source, "train.init_from")), request).model.outside_blocks
     else:
         check_vectors(config.data.vectors)
-    if source and not trust_code:
+    if source and not request.trust_code:
         refuse_code([block for block in inherited if block not in config.model.outside_blocks], source)
     check_source(config.data.train, "data.train")
     if config.data.eval:
         check_source(config.data.eval, "data.eval")
 
 
-def prepare(config: Config, run: Run) -> Job:
+def prepare(request: Request) -> Job:
     """Reads the data. It writes nothing to the run directory."""
+    config, run = request.config, request.run
     is_resumed, source, asked = run.has_checkpoint(), None, settings.flatten(config)
     if is_resumed:
-        config = _on_resume(config, run)
+        config = _on_resume(request)
     elif config.train.init_from:
         source = load_trained(config.train.init_from, trust_code=True)  # check_inputs has seen to that.
-        config = _with_architecture_of(source.config, config)
+        config = _inheriting(source.config, request)
     for key in _KEPT_FROM_STORED:
         if asked[key] not in (kept := settings.flatten(config)[key], settings.flatten(Config())[key]):
             log.info("%s stays %s, as in the stored model.", key, kept)
@@ -80,6 +97,11 @@ def prepare(config: Config, run: Run) -> Job:
         _refuse(
             run,
             [f"{key} has other content" for key, old in run.manifest().identities.items() if identities[key] != old],
+        )
+    trained_on = np.union1d(seen.digests(training.examples), source.seen if source else seen.NOTHING)
+    if overlap := np.isin(seen.digests(evaluation.examples), trained_on).sum():
+        log.warning(
+            "%d of the %d evaluation questions are trained on, so its scores flatter.", overlap, len(evaluation)
         )
     questions, training = len(training), augmented(training, config.data, config.seed)
     rows, dropped = training_rows(training, config.data)
@@ -104,30 +126,36 @@ def prepare(config: Config, run: Run) -> Job:
         eval_every=config.train.eval_every
         or min(math.ceil(EXAMPLES_BETWEEN_EVALUATIONS / config.train.batch_size), epoch),
         is_resumed=is_resumed,
-        initial_params=source.params if source else None,
+        parent=source,
+        seen=trained_on,
     )
 
 
-def _on_resume(config: Config, run: Run) -> Config:
+def _on_resume(request: Request) -> Config:
     """A fine-tuning run has its own copy of what it started from, which may be gone by now."""
-    stored = run.manifest().config
+    stored, config = request.run.manifest().config, request.config
     if config.train.init_from and stored.train.init_from:
-        config = _with_architecture_of(stored, config)
-    return settings.replace(config, {key: settings.flatten(stored)[key] for key in _KEPT_FROM_STORED})
+        config = _inheriting(stored, request)
+    values = settings.flatten(stored)
+    return settings.replace(config, {key: values[key] for key in _KEPT_FROM_STORED})
 
 
-def _with_architecture_of(source: Config, config: Config) -> Config:
-    theirs, ours, defaults = map(settings.flatten, (source, config, Config()))
-    keys = [key for key in ours | theirs if key.startswith("model.") and key not in _NOT_ARCHITECTURE]
-    for key in (*keys, "data.language"):
-        if key in ours and ours[key] not in (theirs.get(key), defaults.get(key)) and key not in _KEPT_FROM_STORED:
+def _inheriting(source: Config, request: Request) -> Config:
+    """The architecture is the source's. So is the rule for abstaining, unless the request has its own."""
+    theirs, ours, defaults = map(settings.flatten, (source, request.config, Config()))
+
+    def is_set(key: str) -> bool:
+        return key in ours and (key in request.given or ours[key] != defaults.get(key))
+
+    fixed = [key for key in ours | theirs if key.startswith("model.") and key not in _NOT_ARCHITECTURE]
+    for key in (*fixed, "data.language"):
+        if is_set(key) and ours[key] != theirs.get(key) and key not in _KEPT_FROM_STORED:
             raise InputError(
                 f"{key}={ours[key]} differs from the {theirs.get(key)} of train.init_from, which fixes the "
                 "architecture; leave it out, as configs/finetune.py does"
             )
-    return settings.replace(
-        config, {key: theirs[key] for key in (*keys, "data.language", "data.vectors") if key in theirs}
-    )
+    inherited = *fixed, "data.language", "data.vectors", *(key for key in _ABSTAINING if not is_set(key))
+    return settings.replace(request.config, {key: theirs[key] for key in inherited if key in theirs})
 
 
 def _check_same_run(config: Config, run: Run) -> None:

@@ -19,14 +19,16 @@ class Stop:
 
     @contextlib.contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Ctrl-C and SIGTERM only leave a note. A second Ctrl-C interrupts as usual."""
+        """Ctrl-C, SIGTERM and a closed terminal only leave a note. A second Ctrl-C interrupts as usual."""
 
         def note(number: int, _: FrameType | None) -> None:
             if self.signal == number == signal.SIGINT:
                 raise KeyboardInterrupt
             self.signal = number
 
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        numbers = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
+        if numbers and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+            numbers.append(signal.SIGHUP)
         before = {number: signal.signal(number, note) for number in numbers}
         try:
             yield

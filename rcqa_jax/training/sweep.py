@@ -10,8 +10,8 @@ from typing import Any
 
 from rcqa_jax import files
 from rcqa_jax.errors import InputError
+from rcqa_jax.storage.selection import selection_error
 from rcqa_jax.storage.trained import read_manifest, reporting_damage
-from rcqa_jax.training.selection import selection_error
 
 FORMAT = 1
 RECORD = "sweep.json"

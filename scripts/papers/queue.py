@@ -14,7 +14,7 @@ from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.predictions import read_predictions
 from rcqa_jax.inference.verdicts import RULES
 from rcqa_jax.storage.run import Run
-from rcqa_jax.training.selection import selection_error
+from rcqa_jax.storage.selection import selection_error
 from rcqa_jax.training.stopping import Stop
 from scripts.papers import dev_half
 from scripts.papers.systems import ENSEMBLE_PUBLISHED_F1, System

@@ -10,7 +10,7 @@ from rcqa_jax.config.recipes import load_config
 from rcqa_jax.files import ASSETS, BUILTIN_READER
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run
-from rcqa_jax.training.setup import prepare
+from rcqa_jax.training.setup import Request, prepare
 from scripts import show_answers
 from tests.helpers import CLEAN
 
@@ -59,7 +59,7 @@ def test_a_starting_point_is_stored_as_a_path_unless_it_is_builtin(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     shutil.copytree(BUILTIN_READER, "sample")  # a dataset's name, which means nothing to train.init_from
     for given, stored in ("builtin", "builtin"), ("sample", str(tmp_path.resolve() / "sample")):
-        job = prepare(load_config("finetune:sample", {"train.init_from": given}), Run(tmp_path / "run"))
+        job = prepare(Request(load_config("finetune:sample", {"train.init_from": given}), Run(tmp_path / "run")))
         assert job.manifest.config.train.init_from == stored
 
 

@@ -99,6 +99,36 @@ def test_an_ensemble_abstains_when_its_members_do(rule):
     assert texts(excerpts, rule([verdict(excerpts, ends, ends) for ends in (null, answer, null)])) == [""]
 
 
+def test_a_vote_counts_a_span_that_members_chose_in_different_windows():
+    corpus = Corpus.from_examples([Example("1", "a b c d e f", "Why?", None)])
+    excerpts = Excerpts.choose(corpus, DecodeConfig(window_tokens=4, window_stride=2))
+
+    def choosing(window, position, confidence):
+        ends = np.log(np.full((2, 5), 0.01))
+        ends[window, position] = np.log(confidence)
+        return verdicts.decide(candidates(excerpts, list(zip(ends, ends, strict=True)), 0, 1), Calibration(), None)
+
+    members = [choosing(0, 3, 0.6), choosing(1, 1, 0.6), choosing(1, 4, 0.7)]
+    assert [texts(excerpts, member) for member in members] == [["c"], ["c"], ["f"]]
+    assert texts(excerpts, verdicts.vote(members)) == texts(excerpts, verdicts.average(members)) == ["c"]
+
+
+@pytest.mark.parametrize("rule", verdicts.RULES.values())
+@given(st.lists(st.integers(0, 10**6), min_size=2, max_size=4), st.floats(0, 0.2))
+def test_every_rule_abstains_just_above_the_threshold(rule, seeds, threshold):
+    combined = rule([verdict(*random_case(3, seed), threshold=threshold) for seed in seeds])
+    assert combined.abstains == (combined.candidates.no_answer > threshold)
+
+
+@pytest.mark.parametrize("rule", verdicts.RULES.values())
+@given(st.integers(0, 10**6), st.sampled_from([None, 0.3]))
+def test_a_calibrated_model_with_itself_decides_as_it_does_alone(rule, seed, threshold):
+    excerpts, start, end = random_case(2, seed)
+    raw = candidates(excerpts, [(np.log(start), np.log(end))], 0, 15)
+    alone = verdicts.decide(raw, Calibration((0.5, 0.1, 2.0), (-0.2, 0.6, -1.0)), threshold)
+    assert texts(excerpts, rule([alone, alone])) == texts(excerpts, alone)
+
+
 def test_calibration_mends_an_overconfident_model_and_fits_a_real_threshold():
     random = np.random.default_rng(0)
     truth = random.uniform(0.02, 0.98, 4000)
@@ -112,9 +142,13 @@ def test_calibration_mends_an_overconfident_model_and_fits_a_real_threshold():
 
 
 @pytest.mark.parametrize("unanswerable", [np.arange(20) % 2, np.zeros(500), np.ones(500)], ids=["few", "none", "all"])
-def test_calibration_is_the_identity_on_too_little_data_or_one_class(unanswerable):
+def test_calibration_stays_as_it_was_on_too_little_data_or_one_class(unanswerable):
     half = np.full(len(unanswerable), 0.5)
-    assert Calibration.fit(Outcomes(half, half, unanswerable, 1 - unanswerable, 1 - unanswerable)) == Calibration()
+    outcomes, parents = (
+        Outcomes(half, half, unanswerable, *[1 - unanswerable] * 2),
+        Calibration((1, 2, 3), (4, 5, 6), 0.7),
+    )
+    assert (Calibration.fit(outcomes), Calibration.fit(outcomes, kept=parents)) == (Calibration(), parents)
 
 
 def test_the_threshold_never_splits_equal_probabilities():

@@ -61,6 +61,7 @@ def test_it_is_called_as_the_pipeline_was(reader):
     top = reader(question=QUESTION, context=FERRY, top_k=3)
     assert (top[0], len({answer["answer"] for answer in top})) == (best, 3)
     assert [answer["answer"] for answer in reader(*zip(*PAIRS, strict=True))] == LEARNT
+    assert [answer["answer"] for answer in reader(*np.array(PAIRS).T)] == LEARNT
     assert [answer["answer"] for answer in reader([question for question, _ in PAIRS[3:]], FERRY)] == LEARNT[3:]
 
 

@@ -18,8 +18,8 @@ from rcqa_jax.ops import paths
 from rcqa_jax.storage.checkpoints import Checkpoints
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run, claimed
+from rcqa_jax.storage.selection import selection_error
 from rcqa_jax.training.devices import Devices
-from rcqa_jax.training.selection import selection_error
 from tests.helpers import CLEAN, ROOT, TINY, assert_close, assert_equal, write_json
 from tests.ops.checks import needs_kernels
 

@@ -13,10 +13,10 @@ from rcqa_jax.config.recipes import load_config
 from rcqa_jax.datasets.plan import FILLER
 from rcqa_jax.model.network import Network, forward, initial_params
 from rcqa_jax.ops import paths
+from rcqa_jax.storage.selection import selection_error
 from rcqa_jax.training.devices import Devices, sharded_step, to_host
 from rcqa_jax.training.losses import example_losses
 from rcqa_jax.training.optimizer import make_plateau, make_schedule
-from rcqa_jax.training.selection import selection_error
 from rcqa_jax.training.step import Learner
 from tests.helpers import TINY_SETTINGS, Toy, assert_close, random_like
 

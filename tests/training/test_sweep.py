@@ -24,6 +24,16 @@ def test_a_random_search_repeats_no_trial():
     assert len(random_search({"cell": ["gru", "lstm"]}, 5, seed=0)) == 2
 
 
+def test_what_a_config_or_a_block_prints_does_not_upset_a_sweep(rcqa, tmp_path):
+    (tmp_path / "loud.py").write_text(
+        "import os\nfrom rcqa_jax.recipes import named_config\n"
+        "def get_config():\n    print('{ hello')\n    os.write(1, b'{ hello\\n')\n    return named_config('bidaf')\n"
+    )
+    flags = f"--config={tmp_path / 'loud.py'}", *TINY[1:], "--config.train.max_steps=1", f"--workdir={tmp_path / 'all'}"
+    result = rcqa("sweep", *flags, "--values", "seed", "1")
+    assert (result.status, "hello" in result.out, result.out.split()[-1]) == (0, False, "finished")
+
+
 def test_a_sweep_goes_on_after_failures_ranks_its_trials_and_resumes(rcqa, tmp_path, monkeypatch):
     fixed = "--config.optimizer.name=adadelta", "--config.train.max_steps=20", f"--workdir={tmp_path}"
     arguments = "sweep", *TINY, *fixed, "--values", "optimizer.learning_rate", "1e38", "0", "3"

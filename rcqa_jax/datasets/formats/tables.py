@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rcqa_jax.datasets.examples import Example
-from rcqa_jax.datasets.formats.records import examples_in, field_name
+from rcqa_jax.datasets.checking import Found
+from rcqa_jax.datasets.formats.fields import field_name
+from rcqa_jax.datasets.formats.records import example_of, merged
 from rcqa_jax.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -21,28 +22,25 @@ _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+)(\s+(?=['"\d]))?
 csv.field_size_limit(2**31 - 1)  # A context is one cell, and may be a whole document.
 
 
-def table_examples(text: str) -> Iterator[Example]:
+def table_examples(text: str) -> Iterator[Found]:
     """One example for each row. Rows that share an id, a context and a question give it several answers."""
-    examples: dict[object, Example] = {}
-    for line, record in table_rows(text, required=("context", "question")):
-        if not record["context"].strip():
-            raise InputError(f"line {line}: the context is empty; repeat it in each row that asks about it")
-        record["question"] = record["question"].strip()
-        for name in ("answers", "answer_start"):
-            if name in record:
-                record[name] = _cell_value(record[name], record["context"])
-        (example,) = examples_in(record, f"line {line}")
-        key = example[:3] if example.id else line
-        if key in examples and (earlier := examples[key].answers) and example.answers:
-            example = example._replace(answers=earlier + example.answers)
-        elif key in examples:
-            key = line
-        examples[key] = example
-    yield from examples.values()
+    return merged(_example(*row) for row in table_rows(text, required=("context", "question")))
 
 
-def table_rows(text: str, required: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The rows under the header that names the required columns, each with its line number."""
+def _example(line: int, row: int, record: dict[str, Any]) -> Found:
+    context = record["context" if "context" in record else "text"]
+    if not context.strip():
+        raise InputError(f"line {line}: the context is empty; repeat it in each row that asks about it")
+    record["question"] = record["question"].strip()
+    # Label Studio's spans may be in a column of any name.
+    for name in record if "annotation_id" in record else {"answers", "answer_start", "answer_end"} & set(record):
+        if name not in ("question", "context", "text"):
+            record[name] = _cell_value(record[name], context)
+    return example_of(record, f"line {line}")._replace(name=f"row {row}")
+
+
+def table_rows(text: str, required: Sequence[str]) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """The rows under the header that names the required columns, each with its line and a spreadsheet's row number."""
     delimiter, header = _find_header(text, required)
     names = [field_name(cell[:40]) for cell in header]
     for name in (*required, "id", "answers"):
@@ -54,7 +52,7 @@ def table_rows(text: str, required: Sequence[str]) -> Iterator[tuple[int, dict[s
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     line, started = 1, False
     try:
-        for row in reader:
+        for number, row in enumerate(reader, 1):
             is_header = [field_name(cell[:40]) for cell in row] == names
             if started and not is_header and any(cell.strip() for cell in row):
                 if any(cell.strip() for cell in row[len(header) :]):
@@ -62,7 +60,7 @@ def table_rows(text: str, required: Sequence[str]) -> Iterator[tuple[int, dict[s
                         f"line {line} has {len(row)} cells under a header of {len(header)}; put quotes around any "
                         f"cell that holds {delimiter!r}"
                     )
-                yield line, dict(itertools.zip_longest(names, row[: len(names)], fillvalue=""))
+                yield line, number, dict(itertools.zip_longest(names, row[: len(names)], fillvalue=""))
             line, started = reader.line_num + 1, started or is_header
     except csv.Error as error:
         raise InputError(
@@ -80,7 +78,10 @@ def _find_header(text: str, required: Sequence[str]) -> tuple[str, list[str]]:
     ]
 
     def missing(candidate: tuple[str, list[str]]) -> list[str]:
-        return [name for name in required if name not in {field_name(cell[:40]) for cell in candidate[1]}]
+        names = {field_name(cell[:40]) for cell in candidate[1]}
+        if "text" in names and ("answer_start" not in names or "answers" in names):  # Else it is Haystack's answer.
+            names.add("context")
+        return [name for name in required if name not in names]
 
     best = min(candidates, key=lambda candidate: len(missing(candidate)), default=(",", []))
     if missing(best):
@@ -104,6 +105,6 @@ def _cell_value(cell: str, context: str) -> Any:
     for parse, source in ((json.loads, cell), (ast.literal_eval, without_numpy)):
         try:
             return parse(source)
-        except (ValueError, SyntaxError, TypeError):
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return cell
