@@ -1,5 +1,6 @@
-# Each target does its own set-up. Python 3.12 is preferred, because its JAX is markedly faster.
-CANDIDATES := python3.12 $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python) python3.11 python3
+# Each target does its own set-up. Python 3.12 or later is preferred, because its JAX is faster.
+PYENV := $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions
+CANDIDATES := python3.12 $(wildcard $(PYENV)/3.12*/bin/python) python3.13 python3.11 python3
 PYTHON ?= $(shell for python in $(CANDIDATES); do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 VENV ?= .venv
@@ -11,14 +12,14 @@ WORKERS ?= 2
 # Without cached bytecode, every import of TensorFlow is very slow.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install kernels demo test lint sanitize bench reproduce requirements
+.PHONY: install kernels demo test test-quick test-pythons lint sanitize bench reproduce requirements
 
 NATIVE := $(wildcard native/*.h native/*.cc)
 
 install: $(VENV)/.installed
 
 $(VENV)/.installed: requirements.txt pyproject.toml native/CMakeLists.txt $(NATIVE)
-	@test -n "$(PYTHON)" || { echo "Python 3.11 or 3.12 is needed; name one with PYTHON=" >&2; exit 2; }
+	@test -n "$(PYTHON)" || { echo "Python 3.11 to 3.13 is needed; name one with PYTHON=" >&2; exit 2; }
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 	$(INSTALL) -r requirements.txt -e ".[dev]"
@@ -43,6 +44,18 @@ lint: install
 
 test: lint
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+# It builds and calls the kernels, trains, opens stored formats and answers.
+test-quick: install
+	$(BIN)/pytest -n $(WORKERS) tests/test_stored_formats.py tests/test_config.py tests/ops/test_native.py \
+		tests/inference/test_builtin.py tests/datasets/test_formats.py
+
+# The same on the oldest and the newest supported Python that are installed, each in an environment of its own.
+test-pythons:
+	set -e; found=$$(for python in $(foreach v,11 12 13,python3.$(v) $(wildcard $(PYENV)/3.$(v).*/bin/python)); do \
+		$$python -c 'import sys; print(sys.version_info.minor, sys.executable)' 2>/dev/null || true; done); \
+	echo "$$found" | sort -snu | sed -n '1p;$$p' | uniq | while read minor python; do \
+		$(MAKE) test-quick PYTHON=$$python VENV=build/python3.$$minor < /dev/null; done
 
 # The kernels' tests under AddressSanitizer and UndefinedBehaviorSanitizer. It needs Linux, GCC and CMake.
 sanitize: install

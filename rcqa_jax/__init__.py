@@ -1,4 +1,4 @@
-"""Recurrent reading comprehension in JAX. These three names are the whole Python API."""
+"""Recurrent reading comprehension in JAX. docs/api.md describes what is public."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import functools
 import gc
 import logging
 import os
@@ -19,6 +20,7 @@ from rcqa_jax import files
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+HOLES, HOLE_BYTES = 48, 2**25
 
 
 class _AboveProgressBar(logging.Handler):
@@ -84,8 +86,17 @@ def collect_garbage_seldom() -> None:
     atexit.register(gc.freeze)
 
 
+@functools.cache
 def _keep_freed_memory() -> None:
     """By default glibc hands a step's buffers back to the system, and the next step faults every page in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in ((M_ARENA_MAX, 1), (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 2**31 - 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    for option, value in ((M_ARENA_MAX, 1), (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 2**31 - 1)):
+        libc.mallopt(option, value)
+    # Small, lasting allocations would split the room that a step's buffers leave, and the heap would grow. They take
+    # the smallest hole that fits, so these holes draw them off. Until it is used, a hole costs no memory.
+    libc.malloc.restype = ctypes.c_void_p
+    holes_and_walls = [(libc.malloc(HOLE_BYTES), libc.malloc(HOLE_BYTES // 32)) for _ in range(HOLES)]
+    for hole, _ in holes_and_walls:
+        libc.free(ctypes.c_void_p(hole))

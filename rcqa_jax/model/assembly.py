@@ -18,7 +18,7 @@ from rcqa_jax.model.embedding import Alignment, Embedding
 from rcqa_jax.model.encoder import Encoder
 from rcqa_jax.model.layer import Dropout
 from rcqa_jax.model.output import Pointer
-from rcqa_jax.model.qanet import QANetBlock
+from rcqa_jax.model.qanet import RecomputedQANetBlock
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,9 @@ class Assembly:
 
     def encoder(self, name: str | None = None, layers: int = 1, one_way: bool = False) -> Encoder:
         c = self.config
-        qanet = partial(QANetBlock, self.width, c.qanet_convolutions, c.qanet_width, c.qanet_heads, self.dropout)
+        qanet = partial(
+            RecomputedQANetBlock, self.width, c.qanet_convolutions, c.qanet_width, c.qanet_heads, self.dropout
+        )
         return Encoder(c.sequence_layer, self.width, self.dropout, qanet, layers, one_way, name=name)
 
     def block(self, kind: str, prefix: str = "") -> nn.Module:

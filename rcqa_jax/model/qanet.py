@@ -54,3 +54,7 @@ class QANetBlock(nn.Module):
         return dense(self.width, "attention")(
             pooled.reshape(batch, heads, time, -1).swapaxes(1, 2).reshape(x.shape), mask
         )
+
+
+# A block keeps some fifty arrays of its input's size for the backward pass, so that pass computes them again.
+RecomputedQANetBlock = nn.remat(QANetBlock)

@@ -9,8 +9,8 @@ CLEAR_MARGIN = 2.0
 def selection_error(scores: Mapping[str, float]) -> float:
     """What the best checkpoint, the plateau and sweeps go by; less is better.
 
-    Always abstaining scores 52 F1 on SQuAD 2.0, and a young model's F1 only wanders below that. So F1 counts once it is
-    clearly higher, and until then the NLL does. Any such F1 beats any NLL.
+    A young model's F1 only wanders below that of always abstaining. So F1 counts once it is clearly higher, and until
+    then the NLL does. Any such F1 beats any NLL.
     """
     always_abstaining = 100 * scores.get("NoAns_total", 0) / scores["total"]
     if scores["f1"] > always_abstaining + CLEAR_MARGIN:
