@@ -11,7 +11,6 @@ from rcqa_jax.recipes import base_config
 
 def get_config(argument: str = "") -> ConfigDict:
     config = base_config(argument)
-    config.data.tokens = "clean"
     config.data.long_contexts = "window"
     config.train.init_from = "builtin"
     config.train.batch_size = 16

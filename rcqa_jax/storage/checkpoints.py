@@ -84,7 +84,7 @@ class Checkpoints:
             return self._manager.restore(step, args=ocp.args.Composite(**items))
 
     def _check_whole(self) -> None:
-        """Orbax passes over a checkpoint that lacks its commit mark or its metrics, and so would choose another."""
+        """Orbax passes over a checkpoint that lacks its metrics, and so would choose another."""
         best_error, steps = math.inf, self._run.saved_steps()
         for step in steps:
             try:

@@ -29,7 +29,7 @@ MAY_CHANGE_ON_RESUME = tuple(
 )
 # Model settings that leave the weights' shapes and meaning alone, and so stay free in fine-tuning.
 _NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype", "model.answerability_weight")
-_ABSTAINING = ("decode.abstain", "decode.min_answerable_f1")
+_INHERITED_UNLESS_SET = ("data.tokens", "decode.abstain", "decode.min_answerable_f1")
 # Bundled configs set these, and runs that the same configs started without them must still go on.
 _KEPT_FROM_STORED = ("model.character_scale", "model.question_null", "data.tokens")
 
@@ -141,7 +141,7 @@ def _on_resume(request: Request) -> Config:
 
 
 def _inheriting(source: Config, request: Request) -> Config:
-    """The architecture is the source's. So is the rule for abstaining, unless the request has its own."""
+    """The architecture is the source's. So are the tokens and the rule for abstaining, unless the request has its own."""
     theirs, ours, defaults = map(settings.flatten, (source, request.config, Config()))
 
     def is_set(key: str) -> bool:
@@ -154,7 +154,7 @@ def _inheriting(source: Config, request: Request) -> Config:
                 f"{key}={ours[key]} differs from the {theirs.get(key)} of train.init_from, which fixes the "
                 "architecture; leave it out, as configs/finetune.py does"
             )
-    inherited = *fixed, "data.language", "data.vectors", *(key for key in _ABSTAINING if not is_set(key))
+    inherited = *fixed, "data.language", "data.vectors", *(key for key in _INHERITED_UNLESS_SET if not is_set(key))
     return settings.replace(request.config, {key: theirs[key] for key in inherited if key in theirs})
 
 

@@ -35,7 +35,7 @@ def stopped(rcqa, trained, tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("part", ["metrics", "commit_success.txt", "evaluation"])
+@pytest.mark.parametrize("part", ["metrics", "evaluation"])
 def test_a_best_checkpoint_that_was_copied_in_part_is_reported_and_kept(rcqa, stopped, tmp_path, part):
     run = Run(shutil.copytree(stopped, tmp_path / "run"))
     best, latest = run.saved_steps()

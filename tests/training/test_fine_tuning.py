@@ -34,7 +34,6 @@ def test_weights_that_training_made_worse_are_not_the_best_and_the_run_says_so(r
         "train.init_from": parent,
         "data.train": write_json(tmp_path / "wrong.json", rows),
         "data.eval": CLEAN,
-        "data.tokens": "plain",
         "optimizer.learning_rate": 0.05,
         "train.max_steps": 40,
         "train.eval_every": 40,
