@@ -102,6 +102,7 @@ def _evaluate_run(directory: Path, arguments: argparse.Namespace) -> int:
 def export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="DIR", help="a run directory")
     parser.add_argument("--out", required=True, type=options.path, metavar="DIR", help="a new folder")
+    parser.add_argument("--without-vectors", action="store_true", help="name the word vectors in place of holding them")
     options.add_trust_code(parser)
     options.add_checkpoint(parser)
 
@@ -114,7 +115,7 @@ def export(arguments: argparse.Namespace) -> None:
     exports.check_export_destination(arguments.out)
     check_output(arguments.out, is_folder=True)
     trained = load_trained(arguments.run, arguments.checkpoint, trust_code=True)  # Nothing here runs the network.
-    exports.export(trained, arguments.out)
+    exports.export(trained, arguments.out, with_vectors=not arguments.without_vectors)
     size = sum(path.stat().st_size for path in arguments.out.iterdir())
     log.info("Exported step %d to %s (%.1f MB).", trained.step, arguments.out, size / 1e6)
 

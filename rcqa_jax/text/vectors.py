@@ -53,15 +53,27 @@ class Vectors:
     def row(self, word: str) -> int:
         return next((self._rows[form] for form in spellings(word) if form in self._rows), 0)
 
-    def save(self, directory: Path) -> None:
-        with files.atomic(directory / _TABLE) as scratch:
-            scratch.write_bytes(safetensors.numpy.save({"table": self.table, "scales": self.scales}))
+    def checksum(self) -> str:
+        return hashlib.sha256(self.table.tobytes() + self.scales.tobytes()).hexdigest()
+
+    def save(self, directory: Path, with_table: bool = True) -> None:
+        if with_table:
+            with files.atomic(directory / _TABLE) as scratch:
+                scratch.write_bytes(safetensors.numpy.save({"table": self.table, "scales": self.scales}))
         files.write_json(directory / _WORDS, list(self.words), indent=None)
 
     @classmethod
     def load(cls, directory: Path) -> "Vectors":
         arrays = safetensors.numpy.load_file(directory / _TABLE)
         return cls(json.loads((directory / _WORDS).read_bytes()), arrays["table"], arrays["scales"])
+
+    @classmethod
+    def rebuild(cls, directory: Path, source: str) -> "Vectors":
+        """Those that were saved without their table, from their source."""
+        words = json.loads((directory / _WORDS).read_bytes())
+        found = load_vectors(source, words[1:], frequent=0)
+        rows = [found.row(word) for word in words]
+        return cls(words, found.table[rows], found.scales[rows])
 
 
 def is_vector_file(source: str) -> bool:

@@ -59,13 +59,13 @@ class Vocabulary:
             lemma=numbered([self.lemmas.get(word, word) for word in lower]),
         )
 
-    def save(self, directory: Path) -> None:
-        self.vectors.save(directory)
+    def save(self, directory: Path, with_table: bool = True) -> None:
+        self.vectors.save(directory, with_table)
         files.write_json(directory / _SPELLING, {"alphabet": self.alphabet, "lemmas": self.lemmas}, indent=None)
 
     @classmethod
-    def load(cls, directory: Path) -> "Vocabulary":
-        return cls(Vectors.load(directory), **json.loads((directory / _SPELLING).read_bytes()))
+    def load(cls, directory: Path, vectors: Vectors | None = None) -> "Vocabulary":
+        return cls(vectors or Vectors.load(directory), **json.loads((directory / _SPELLING).read_bytes()))
 
 
 def numbered(forms: Sequence[str]) -> np.ndarray:

@@ -141,7 +141,7 @@ def _on_resume(request: Request) -> Config:
 
 
 def _inheriting(source: Config, request: Request) -> Config:
-    """The architecture is the source's. So are the tokens and the rule for abstaining, unless the request has its own."""
+    """The architecture is the source's. So are the tokens and the rule for abstaining, unless they are set."""
     theirs, ours, defaults = map(settings.flatten, (source, request.config, Config()))
 
     def is_set(key: str) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 import gzip
 import json
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -44,6 +45,10 @@ class Queue:
             files.write_json(notes_file, notes)
         if notes["ended"] and "scores" not in notes:
             notes["scores"] = self._predict(system.name, [system.name])
+            if system.is_exported:
+                shutil.rmtree(self.results / system.name, ignore_errors=True)
+                export = "export", str(run.directory), f"--out={self.results / system.name}", "--without-vectors"
+                subprocess.run([*RCQA, *export], check=False)  # It refuses vectors that it cannot name.
             files.write_json(notes_file, notes)
         self._write_record(system, run, notes)
         return bool(notes["ended"])

@@ -14,6 +14,7 @@ class System:
     config: str
     published_f1: float
     stops_early: bool = True
+    is_exported: bool = False
     # The system whose best checkpoint it starts from.
     parent: str | None = None
 
@@ -29,7 +30,7 @@ class System:
 
 
 SYSTEMS = (
-    System("rnet", "rnet", 60.04, stops_early=False),
+    System("rnet", "rnet", 60.04, stops_early=False, is_exported=True),
     System("friends-features", "friends:features", 65.16),
     System("bidaf_char", "bidaf_char", 59.90),
     System("friends-parallel", "friends:parallel", 65.02),

@@ -8,6 +8,7 @@ import sys
 import jax
 import numpy as np
 import pytest
+import spacy
 from jax.sharding import Mesh
 
 from rcqa_jax import InputError, Reader
@@ -186,6 +187,33 @@ def test_an_export_keeps_scalar_and_transposed_weights(trained, tmp_path):
     export(dataclasses.replace(load_trained(trained), params=params), tmp_path)
     for name, weight in load_trained(tmp_path).params["layer"].items():
         np.testing.assert_array_equal(weight, params["layer"][name], strict=True)
+
+
+def test_an_export_without_its_vectors_finds_them_checks_them_and_says_how_to_get_them(
+    rcqa, trained, tmp_path, monkeypatch
+):
+    def install(scale):
+        nlp = spacy.blank("en")
+        for index, word in enumerate(["the", "The", "ferry", "Pier"]):
+            nlp.vocab.set_vector(word, np.float32([index, 1, scale]))
+        nlp.to_disk("tiny_vectors")
+
+    monkeypatch.chdir(tmp_path)
+    install(2)
+    assert (
+        rcqa(
+            "train", *TINY, "--config.data.vectors=spacy:tiny_vectors", "--config.train.max_steps=1", "--workdir=run"
+        ).status
+        == 0
+    )
+    assert "others can fetch" in rcqa("export", trained, "--out=slim", "--without-vectors").err
+    assert rcqa("export", "run", "--out=slim", "--without-vectors").status == 0
+    assert not (tmp_path / "slim" / "vectors.safetensors").exists()
+    assert Reader.load("slim").ask_many(PAIRS) == Reader.load("run").ask_many(PAIRS)
+    install(3)
+    assert "another version of the word vectors" in rcqa("evaluate", CLEAN, "--model=slim").err
+    shutil.rmtree("tiny_vectors")
+    assert "python -m spacy download tiny_vectors" in rcqa("evaluate", CLEAN, "--model=slim").err
 
 
 def cut(path):
