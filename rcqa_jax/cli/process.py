@@ -5,11 +5,14 @@ import ctypes
 import functools
 import gc
 import logging
+import mmap
 import os
 import platform
 import re
 import signal
 import sys
+import threading
+import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,8 @@ from rcqa_jax import files
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
-HOLES, HOLE_BYTES = 48, 2**25
+# How much more than its peak need the process may keep.
+IDLE_BYTES = 600 * 2**20
 
 
 class _AboveProgressBar(logging.Handler):
@@ -94,9 +98,18 @@ def _keep_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     for option, value in ((M_ARENA_MAX, 1), (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 2**31 - 1)):
         libc.mallopt(option, value)
-    # Small, lasting allocations would split the room that a step's buffers leave, and the heap would grow. They take
-    # the smallest hole that fits, so these holes draw them off. Until it is used, a hole costs no memory.
-    libc.malloc.restype = ctypes.c_void_p
-    holes_and_walls = [(libc.malloc(HOLE_BYTES), libc.malloc(HOLE_BYTES // 32)) for _ in range(HOLES)]
-    for hole, _ in holes_and_walls:
-        libc.free(ctypes.c_void_p(hole))
+    threading.Thread(target=_hand_back_idle_memory, args=[libc], daemon=True).start()
+
+
+def _hand_back_idle_memory(libc: ctypes.CDLL) -> None:
+    """glibc often cannot reuse the room of an aligned buffer, so kept memory would grow to several times the need."""
+    needed = 0
+    while True:
+        time.sleep(0.1)
+        if _resident_bytes() > needed + IDLE_BYTES:
+            libc.malloc_trim(0)
+            needed = max(needed, _resident_bytes())
+
+
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE

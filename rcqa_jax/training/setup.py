@@ -32,6 +32,8 @@ _NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype
 _INHERITED_UNLESS_SET = ("data.tokens", "decode.abstain", "decode.min_answerable_f1")
 # Bundled configs set these, and runs that the same configs started without them must still go on.
 _KEPT_FROM_STORED = ("model.character_scale", "model.question_null", "data.tokens")
+# The earlier and the present values of configs/finetune.py, for the same reason.
+_FINE_TUNING_CHANGES = {"optimizer.learning_rate": (5e-4, 1e-4), "model.dropout": (0.2, 0.1)}
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +89,7 @@ def prepare(request: Request) -> Job:
     elif config.train.init_from:
         source = load_trained(config.train.init_from, trust_code=True)  # check_inputs has seen to that.
         config = _inheriting(source.config, request)
-    for key in _KEPT_FROM_STORED:
+    for key in (*_KEPT_FROM_STORED, *_FINE_TUNING_CHANGES):
         if asked[key] not in (kept := settings.flatten(config)[key], settings.flatten(Config())[key]):
             log.info("%s stays %s, as in the stored model.", key, kept)
 
@@ -136,8 +138,11 @@ def _on_resume(request: Request) -> Config:
     stored, config = request.run.manifest().config, request.config
     if config.train.init_from and stored.train.init_from:
         config = _inheriting(stored, request)
-    values = settings.flatten(stored)
-    return settings.replace(config, {key: values[key] for key in _KEPT_FROM_STORED})
+    old, new = settings.flatten(stored), settings.flatten(config)
+    outdated = [
+        key for key, values in _FINE_TUNING_CHANGES.items() if stored.train.init_from and (old[key], new[key]) == values
+    ]
+    return settings.replace(config, {key: old[key] for key in (*_KEPT_FROM_STORED, *outdated)})
 
 
 def _inheriting(source: Config, request: Request) -> Config:

@@ -89,6 +89,16 @@ def test_a_setting_that_equals_its_default_is_not_discarded(tmp_path, in_a_file)
     assert prepare(request("seed", 1)).manifest.config.decode.abstain == "fitted"
 
 
+def test_a_run_of_the_earlier_recipe_resumes_with_its_own_values(tmp_path):
+    run, earlier = Run(tmp_path), {"optimizer.learning_rate": 5e-4, "model.dropout": 0.2, "decode.abstain": "paper"}
+    job = prepare(Request(load_config("finetune:sample", earlier), run, frozenset(earlier)))
+    run.write_manifest(job.manifest)
+    run.write_data(job.vocabulary, job.evaluation.corpus, job.seen)
+    (run.checkpoints / "1").mkdir(parents=True)
+    check_inputs(request := Request(load_config("finetune:sample"), run))
+    assert prepare(request).manifest == job.manifest
+
+
 def test_the_verifier_gets_lemmas_without_the_match_features():
     config = load_config("recommended", {"model.match_features": False})
     assert Vocabulary.build(["ran"], config).lemmas["ran"] == "run"
