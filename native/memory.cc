@@ -94,11 +94,11 @@ void softmax(float* scores, const bool* real, Size count, float scale) {
   for (Size j = 0; j < count; ++j) scores[j] = real[j] ? scores[j] * scale : kLowest;
   Vector largest = broadcast(kLowest), total{};
   for_lanes(count,
-            [&](Lanes at) { largest = (lane_numbers() < at.count) & (at(scores) > largest) ? at(scores) : largest; });
+            [&](Lanes at) { largest = ((lane_numbers() < at.count) & (at(scores) > largest)) ? at(scores) : largest; });
   float peak = kLowest;
   for (int lane = 0; lane < kLanes; ++lane) peak = std::max(peak, largest[lane]);
   for_lanes(count, [&](Lanes at) {
-    const Vector x = at(scores) - peak, weight = (lane_numbers() >= at.count) | (x < -80) ? Vector{} : exp(x);
+    const Vector x = at(scores) - peak, weight = ((lane_numbers() >= at.count) | (x < -80)) ? Vector{} : exp(x);
     at.set(scores, weight);
     total += weight;
   });
