@@ -62,13 +62,13 @@ def _locate(answer: Gold, context: str) -> Gold:
         for place in _other_countings(start, context):
             if context.startswith(text, place):
                 return answer._replace(text=text, start=place)
-    for flags in (re.NOFLAG, re.IGNORECASE):
-        if places := [match.start() for match in re.finditer(f"(?={re.escape(text)})", context, flags)]:
+    for pattern in (re.escape(text), "(?i:" + r"\s+".join(map(re.escape, text.split())) + ")"):
+        if spans := [match.span(1) for match in re.finditer(f"(?=({pattern}))", context)]:
             if start is None or start < 0:
-                place = next((each for each in places if _is_whole(context, each, each + len(text))), places[0])
+                first, end = next((span for span in spans if _is_whole(context, *span)), spans[0])
             else:
-                place = min(places, key=lambda each: abs(each - start))
-            return answer._replace(text=context[place : place + len(text)], start=place)
+                first, end = min(spans, key=lambda span: abs(span[0] - start))
+            return answer._replace(text=context[first:end], start=first)
     return answer._replace(text=text, start=None)
 
 
@@ -91,7 +91,7 @@ def _mending(given: Gold, located: Gold) -> str | None:
     if located.start is None:
         return "with an answer that is not in its context, which training leaves out"
     if given.text.strip() != located.text.strip():
-        return "with an answer that its context has in another letter case"
+        return "with an answer that its context has in another letter case or spacing"
     if given.start is None:
         return "with no offset, placed at the answer's first occurrence"
     return "with an offset moved to the answer's nearest occurrence" if given.start != located.start else None

@@ -61,7 +61,7 @@ def annotation(*values, **fields):
         ({"context": {"0": MILL}, "question": {"0": "Who?"}, "answer": {"0": "Edith Crane"}}, [(CRANE,)]),
         ({"context": [MILL], "question": ["Who?"], "answer": [None]}, [()]),
         (
-            {"columns": ["context", "question", "answer"], "index": [0], "data": [[MILL, "Who?", "edith crane"]]},
+            {"columns": ["context", "question", "answer"], "index": [0], "data": [[MILL, "Who?", "edith\u00a0 crane"]]},
             [(CRANE,)],
         ),
         ({"0": {"context": MILL, "question": "Who?", "answer_start": 25, "answer_end": 36}}, [(CRANE,)]),

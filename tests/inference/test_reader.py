@@ -138,7 +138,7 @@ def test_members_of_an_ensemble_differ_in_architecture_and_vocabulary(rcqa, trai
     for rule in ("average", "poster", "vote"):
         result = rcqa("evaluate", CLEAN, "--model", tmp_path / "young", "--model", trained, "--ensemble", rule)
         assert json.loads(result.out)["HasAns_exact"] == 80
-        assert [line.split()[0] for line in result.err.splitlines()[2:]] == [
+        assert [line.split()[0] for line in result.err.splitlines()[-3:]] == [
             str(tmp_path / "young"),
             str(trained),
             "ensemble",
