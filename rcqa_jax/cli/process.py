@@ -49,9 +49,16 @@ def configure_logging() -> None:
     # Orbax logs, with tracebacks, what it also raises.
     for name in ("absl", "asyncio", "concurrent.futures"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    sys.unraisablehook = _unless_left_over
     logger = logging.getLogger("rcqa_jax")
     logger.handlers, logger.propagate = [_AboveProgressBar()], False
     logger.setLevel(logging.INFO)
+
+
+def _unless_left_over(unraisable: Any) -> None:
+    """Once one read or write of a checkpoint has failed, each of the others reports that nobody waits for it."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def configure_jax(batch_size: int | None = None) -> None:
