@@ -12,7 +12,7 @@ WORKERS ?= 2
 # Without cached bytecode, every import of TensorFlow is very slow.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install kernels demo test test-quick test-pythons lint sanitize bench reproduce requirements
+.PHONY: install kernels demo test test-quick test-pythons lint sanitize bench quality reproduce requirements
 
 NATIVE := $(wildcard native/*.h native/*.cc)
 
@@ -48,7 +48,7 @@ test: lint
 # It builds and calls the kernels, trains, opens stored formats and answers.
 test-quick: install
 	$(BIN)/pytest -n $(WORKERS) tests/test_stored_formats.py tests/test_config.py tests/ops/test_native.py \
-		tests/inference/test_builtin.py tests/datasets/test_formats.py
+		tests/inference/test_builtin.py tests/inference/test_onnx.py::test_the_graph_equals_the_network[reader] tests/datasets/test_formats.py
 
 # The same on the oldest and the newest supported Python that are installed, each in an environment of its own.
 test-pythons:
@@ -67,6 +67,9 @@ sanitize: install
 
 bench: install
 	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+quality: install
+	$(BIN)/python benchmarks/quality.py $(ARGS)
 
 reproduce: install
 	$(BIN)/python -m scripts.reproduce $(ARGS)

@@ -1,6 +1,7 @@
-"""Times rcqa_jax against PyTorch on this machine. docs/performance.md gives the method."""
+"""Times rcqa_jax against PyTorch and a transformer on this machine. docs/performance.md gives the method."""
 
 import argparse
+import collections
 import contextlib
 import json
 import os
@@ -12,20 +13,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import answering
 import jax
 import numpy as np
 from flops import matmul_rate, rnet_step_flops
-from ours import Ours, timed
+from ours import Ours
 from tabulate import tabulate
 from twin_client import TWINS, TwinClient, torch_python
 from workload import Workload
 
-from rcqa_jax import InputError, Reader
+from rcqa_jax import InputError
 from rcqa_jax.cli import options
 from rcqa_jax.cli.process import configure_jax, configure_logging
 from rcqa_jax.config.recipes import load_config
 from rcqa_jax.ops import paths
 from rcqa_jax.ops.libraries import ROUNDING
+from rcqa_jax.text.teacher import TORCH_PYTHON
 from rcqa_jax.training.devices import Devices
 
 # Each ratio is the first side's seconds for one example over the second's.
@@ -37,7 +40,6 @@ RATIOS = {
     "rnet_over_bidaf": ("our rnet train", "our bidaf train"),
     "matmul_share": ("rnet at the matmul rate", "our rnet train"),
     "parallel_native": ("our parallel train, lax.scan", "our parallel train"),
-    "ask_latency": ("distilbert ask", "our reader ask"),
 }
 
 
@@ -64,7 +66,7 @@ def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
     flops = sum(
         rnet_step_flops(rnet.params, batch.inputs, workload.vocabulary.vectors.table.shape[1]) for batch in whole
     )
-    reader, size, questions = Reader.load(), len(workload.random_rows), len(workload.pairs)
+    size = len(workload.random_rows)
     # In the order that they run, each with how many examples it gets through.
     tasks: dict[str, tuple[Callable[[], float], int]] = {
         "twin rnet train": (lambda: twin("train", "rnet", files), size * len(files)),
@@ -76,8 +78,6 @@ def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
         "our parallel train, lax.scan": (lambda: parallel.train(paths.SCAN), size * len(files)),
         "our rnet infer": (rnet.infer, size * len(files)),
         "twin rnet infer": (lambda: twin("infer", "rnet", files), size * len(files)),
-        "our reader ask": (lambda: timed(lambda pair: reader.ask(*pair), workload.pairs), questions),
-        "distilbert ask": (lambda: twin("ask", workload.pairs), questions),
         "twin rnet train, random batch": (lambda: twin("train", "rnet", [random_file]), size),
     }
     seconds: dict[str, list[float]] = {name: [] for name in tasks}
@@ -132,18 +132,28 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--data", metavar="FILE", help="a dataset (default: random text with SQuAD's lengths)")
     parser.add_argument("--rounds", type=options.count, default=3, help="timed rounds, after one to warm up")
     parser.add_argument("--torch-python", metavar="PYTHON", help="an interpreter that has PyTorch and transformers")
+    parser.add_argument("--only", choices=["training", "answering"], help="one half of the benchmark")
     arguments = parser.parse_args(argv)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # On a GPU, the twin needs room too.
     configure_logging()
     configure_jax(load_config("rnet").train.batch_size)
     jax.config.update("jax_enable_compilation_cache", False)  # Compiling is timed too.
+    python, halves = arguments.torch_python or torch_python(), []
+    os.environ.setdefault(TORCH_PYTHON, python)
     with tempfile.TemporaryDirectory() as scratch:
-        with contextlib.closing(TwinClient(arguments.torch_python or torch_python(), Path(scratch))) as twin:
-            try:
-                result = compare(twin, arguments.data, arguments.rounds)
-            except InputError as error:
-                parser.error(str(error))
-        print(json.dumps(result, indent=2) if arguments.json else tables(result))
+        try:
+            if arguments.only != "training":
+                halves.append(answering.measure(arguments.data, arguments.rounds, Path(scratch)))
+            if arguments.only != "answering":
+                with contextlib.closing(TwinClient(python, Path(scratch))) as twin:
+                    halves.append(compare(twin, arguments.data, arguments.rounds))
+        except InputError as error:
+            parser.error(str(error))
+    result = collections.defaultdict[str, dict[str, Any]](dict)
+    for half in halves:
+        for name, part in half.items():
+            result[name] |= part
+    print(json.dumps(result, indent=2) if arguments.json else tables(result))
 
 
 if __name__ == "__main__":

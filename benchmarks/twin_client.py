@@ -60,7 +60,7 @@ class TwinClient:
     def checked_difference(self, model: str, path: str, ours: Spans) -> float:
         """Between the twin's log-probabilities and ours."""
         theirs = np.array(self("logits", model, path))
-        difference = float(np.abs(np.stack(ours, axis=1)[..., : theirs.shape[-1]] - theirs).max())
+        difference = float(np.abs(np.stack(ours[:2], axis=1)[..., : theirs.shape[-1]] - theirs).max())
         if not difference <= TOLERANCE:
             sys.exit(f"The twin of {model} differs from ours by {difference:.1e}, so it was not timed.")
         return difference
@@ -69,6 +69,7 @@ class TwinClient:
         """A batch with one table of words, padded only to its longest texts, since PyTorch needs no fixed shapes."""
         arrays = {**batch.inputs._asdict(), **batch.targets._asdict()}
         arrays.update(arrays.pop("words")._asdict())
+        del arrays["features"], arrays["lesson"]
         for text in ("context", "question"):
             arrays[text] = arrays[text][:, : arrays[f"{text}_length"].max()]
         return self._file(arrays)

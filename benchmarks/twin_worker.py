@@ -17,7 +17,6 @@ from twin_models import Twin
 MEMORY_CAP_BYTES = 12 * 2**30
 # The most elements of R-Net's batch x n x n x 2H tensor in one micro-batch. On a CPU that is 0.5 GB.
 ATTENTION_ELEMENTS = {"cpu": 2**27, "cuda": 2**31}
-DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
 
 
 def tensors(path: str) -> dict[str, Tensor]:
@@ -99,25 +98,6 @@ class Worker:
             seconds[choice] = min(self.train(model, [path]) for _ in range(3))
         self.in_bfloat16[model] = seconds[True] < seconds[False]
         return "bfloat16" if self.in_bfloat16[model] else "float32"
-
-    @torch.inference_mode()
-    def ask(self, pairs: list[tuple[str, str]]) -> float:
-        """The seconds that DistilBERT takes to tokenise, read and decode each pair in turn."""
-        if not hasattr(self, "distilbert"):
-            import transformers
-
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
-            self.distilbert = transformers.AutoModelForQuestionAnswering.from_pretrained(DISTILBERT).to(self.device)
-        began, answers = time.perf_counter(), []
-        for question, context in pairs:
-            encoded = self.tokenizer(
-                question, context, truncation=True, return_offsets_mapping=True, return_tensors="pt"
-            )
-            output = self.distilbert(encoded["input_ids"].to(self.device))
-            scores = (output.start_logits.T.exp() * output.end_logits.exp()).triu().tril(14)
-            first, last = divmod(int(scores.argmax()), len(scores))
-            answers.append(context[encoded["offset_mapping"][0, first, 0] : encoded["offset_mapping"][0, last, 1]])
-        return time.perf_counter() - began
 
     def _micro_batches(self, twin: Twin, batch: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
         rows, time = batch["context"].shape

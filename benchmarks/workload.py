@@ -21,7 +21,6 @@ from rcqa_jax.text.vocabulary import Vocabulary
 
 # The batches at these quantiles of an epoch's padded lengths stand for its thirds.
 QUANTILES = (1 / 6, 1 / 2, 5 / 6)
-QUESTIONS = 20
 CONFIGS = "rnet", "bidaf_char", "friends", "recommended", "rnet_original", "qanet", "rnet_improved", "bidaf"
 
 
@@ -71,8 +70,6 @@ class Workload:
         drawn = [random.choice(len(self.rows), size, replace=False) for _ in range(101)]
         # Of many random batches, the one whose longest context is the median.
         self.random_rows = sorted(drawn, key=lambda rows: self.rows.context_length[rows].max())[50]
-        asked = (self.corpus.examples[index] for index in self.rows.example[drawn[0][:QUESTIONS]])
-        self.pairs = [(example.question, example.context) for example in asked]
 
     def ours(self, planned: Planned) -> Batch:
         return collate(self.rows, self._words, planned)

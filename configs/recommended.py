@@ -1,4 +1,4 @@
-"""The recipe of the bundled reader: R-Net's gated and self-matching attention, with what is known to help it.
+"""Our recipe for SQuAD: R-Net's gated and self-matching attention, with what is known to help it.
 
 python main.py --config=configs/recommended.py
 """

@@ -15,6 +15,14 @@ class DownloadError(InputError):
         super().__init__(f"could not download {what} ({cause}). Nothing partial was kept, so it is safe to try again.")
 
 
+class UnreadableError(InputError):
+    """A document that gives no text. The reason is the same for all of its kind, so that they can be counted."""
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(f"{reason}; {advice}" if advice else reason)
+        self.reason = reason
+
+
 class DivergedError(ArithmeticError):
     """Training met a loss, a gradient or a weight that is not finite."""
 

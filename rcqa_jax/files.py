@@ -19,6 +19,7 @@ from rcqa_jax.errors import InputError
 ASSETS = Path(__file__).parent / "assets"
 # The name of the bundled reader and of its word vectors, and the export that holds them both.
 BUILTIN, BUILTIN_READER = "builtin", ASSETS / "reader"
+BUNDLED_READERS = {BUILTIN: BUILTIN_READER}
 
 
 def cache_directory(name: str) -> Path:

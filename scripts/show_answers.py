@@ -29,4 +29,4 @@ if __name__ == "__main__":
     bundled = Reader.load()
     for question in QUESTIONS:
         print(f"\n{question}")
-        show_answers([bundled.ask(question, PASSAGE)], PASSAGE)
+        show_answers([bundled.ask(question, PASSAGE)])

@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 from pathlib import Path
 
 import jax
@@ -19,6 +21,8 @@ INPUTS = ROOT / "tests" / "inputs"
 CLEAN = INPUTS / "clean.json"
 SQUAD = ROOT.parent / "shared" / "squad"
 needs_squad = pytest.mark.skipif(not SQUAD.is_dir(), reason="the SQuAD files are not here")
+BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+needs_browser = pytest.mark.skipif(not BROWSER and not os.environ.get("CI"), reason="no Chromium on PATH")
 
 # The cheapest network to compile, with every kind of state that a resume must restore.
 TINY_SETTINGS = {
@@ -58,6 +62,12 @@ def assert_close(actual, expected, tolerance=2e-5):
 
 def assert_equal(actual, expected):
     jax.tree.map(np.testing.assert_array_equal, actual, expected)
+
+
+def assert_same_answers(actual, expected):
+    for one, other in zip(actual, expected, strict=True):
+        assert one.highlight == other.highlight
+        assert one.as_dict() | {"highlight": 0} == pytest.approx(other.as_dict() | {"highlight": 0}, abs=1e-4)
 
 
 def write_json(path, content):

@@ -19,7 +19,7 @@ def blocks(page):
     return re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["asking.md", "own-data.md", "api.md", "blocks.md"])
+@pytest.mark.parametrize("page", ["asking.md", "documents.md", "own-data.md", "api.md", "blocks.md"])
 def test_a_pages_examples_run(rcqa, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -28,6 +28,8 @@ def test_a_pages_examples_run(rcqa, tmp_path, monkeypatch, page):
         if name:
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text(text, encoding="utf-8")
+        elif language == "console":  # It needs a download, or hours.
+            continue
         elif language == "python":
             exec(text, {})
         else:
@@ -55,4 +57,4 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings]

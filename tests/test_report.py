@@ -2,7 +2,6 @@ import html
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -11,11 +10,9 @@ from safetensors.numpy import load_file
 from rcqa_jax.datasets.formats import read_examples
 from rcqa_jax.datasets.formats.records import to_squad
 from rcqa_jax.files import ASSETS, BUILTIN_READER
-from tests.helpers import CLEAN, write_json
+from tests.helpers import BROWSER, CLEAN, needs_browser, write_json
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\"> $\\frac{$ <!--"
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-needs_browser = pytest.mark.skipif(not BROWSER and not os.environ.get("CI"), reason="no Chromium on PATH")
 # Filters the predictions as a reader of the page would, then reports on the images.
 ACTIONS = """<script>addEventListener("load", () => {
   document.body.dataset.all = byId("count").textContent;

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from rcqa_jax import Reader
+from rcqa_jax import Index, Reader
 from rcqa_jax.config import settings
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.formats import read_examples
 from rcqa_jax.storage.run import Run
-from tests.helpers import CLEAN, ROOT
+from tests.helpers import CLEAN, ROOT, assert_same_answers
 
 FORMATS = ROOT / "tests" / "formats"
 PAIRS = [(example.question, example.context) for example in read_examples(CLEAN)]
@@ -20,7 +20,21 @@ PAIRS = [(example.question, example.context) for example in read_examples(CLEAN)
 def test_format_1_gives_the_answers_that_it_gave(kind):
     expected = map(json.loads, (FORMATS / "1" / "answers.jsonl").read_text().splitlines())
     for answer, stored in zip(Reader.load(FORMATS / "1" / kind).ask_many(PAIRS), expected, strict=True):
-        assert {"id": stored["id"], **answer.as_dict()} == pytest.approx(stored, abs=1e-4)
+        assert {name: getattr(answer, name, stored["id"]) for name in stored} == pytest.approx(stored, abs=1e-4)
+
+
+def test_a_format_1_index_opens_answers_and_updates(tmp_path):
+    with Index(shutil.copy(FORMATS / "1" / "index.rcqa", tmp_path)) as index:
+        answer = Reader.load().ask("Who built the harbour wall?", index)
+        assert (answer.text, answer.file, answer.line, answer.start) == ("Martin Hale", "harbour.md", 3, 55)
+        index.remove("harbour.md")
+        assert index.names() == ["ferry"]
+        assert Reader.load().search("harbour wall", index)[-1].file == "ferry"
+
+
+def test_a_stored_graph_gives_the_answers_of_its_run():
+    stored, run = Reader.load(FORMATS / "1" / "export-with-graph", backend="onnx"), Reader.load(FORMATS / "1" / "run")
+    assert_same_answers(stored.ask_many(PAIRS), run.ask_many(PAIRS))
 
 
 def test_a_format_1_prepared_dataset_opens():

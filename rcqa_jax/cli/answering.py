@@ -1,63 +1,28 @@
-"""Commands that answer questions with trained models."""
+"""Commands that answer a dataset's questions with trained models."""
 
 import argparse
 import dataclasses
 import logging
-import sys
 from typing import TYPE_CHECKING
 
 from rcqa_jax import metrics
 from rcqa_jax.cli import options
 from rcqa_jax.cli.datasets import data_arguments
-from rcqa_jax.cli.process import collect_garbage_seldom, configure_jax
-from rcqa_jax.cli.quoting import show_answers
+from rcqa_jax.cli.process import configure_jax
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.examples import require_labels
 from rcqa_jax.datasets.predictions import check_destination, write_predictions, write_table
 from rcqa_jax.datasets.sources import check_source, load_corpus
-from rcqa_jax.documents.folders import MAX_BYTES, MAX_CHARACTERS, Documents, document_text, too_long
 from rcqa_jax.errors import InputError
 from rcqa_jax.files import BUILTIN
+from rcqa_jax.storage.export import GRAPH
+from rcqa_jax.storage.load import check_trained
 from rcqa_jax.storage.outputs import check_output
 
 if TYPE_CHECKING:
     from rcqa_jax.inference.ensemble import Ensemble
 
 log = logging.getLogger(__name__)
-
-
-def ask_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("question", metavar="QUESTION")
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--context", metavar="TEXT", help="the text to read; with neither option, standard input is read"
-    )
-    source.add_argument(
-        "--file", action="extend", nargs="+", metavar="F", help="text or Markdown files, or folders of them"
-    )
-    parser.add_argument("--top-k", type=options.count, default=1, metavar="K", help="how many distinct answers to give")
-    parser.add_argument("--json", action="store_true", help="print the answer as JSON; a list of them if K is above 1")
-    options.add_models(parser)
-    options.add_encoding(parser)
-
-
-def ask(arguments: argparse.Namespace) -> None:
-    """Answer a question about your own text."""
-    if not arguments.question.strip():
-        raise InputError("the question is empty")
-    context = _context(arguments)
-    if len(context if isinstance(context, str) else context.context) > MAX_CHARACTERS:
-        raise too_long("the text")
-    collect_garbage_seldom()
-    models = _load(arguments)
-
-    from rcqa_jax.inference import reader
-
-    (answers,) = reader.ask(models, [(arguments.question, context)], arguments.top_k, arguments.threshold)
-    if arguments.json:
-        options.print_json([answer.as_dict() for answer in answers] if arguments.top_k > 1 else answers[0].as_dict())
-    else:
-        show_answers(answers, context)
 
 
 def predict_arguments(parser: argparse.ArgumentParser) -> None:
@@ -81,7 +46,7 @@ def predict(arguments: argparse.Namespace) -> None:
     check_output(arguments.out, [arguments.data])
     check_destination(arguments.out)
     models, corpus = _load_with_data(arguments)
-    answers = [best.as_dict() for (best,) in models.answer(corpus, threshold=arguments.threshold, progress=True)]
+    answers = [best.as_dict() for best in models.answer(corpus, arguments.threshold, arguments.rule, progress=True)]
     if arguments.table:
         write_table(arguments.out, corpus.examples, answers)
     else:
@@ -91,7 +56,7 @@ def predict(arguments: argparse.Namespace) -> None:
 
 def evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     data_arguments(parser)
-    options.add_models(parser)
+    options.add_models(parser, rule="strict")
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
@@ -105,35 +70,31 @@ def evaluate(arguments: argparse.Namespace) -> None:
     from rcqa_jax.inference import evaluation
 
     excerpts, outputs = models.point(corpus, progress=True)
-    scores = evaluation.evaluate(excerpts, models.verdicts(excerpts, outputs, arguments.threshold), outputs)
+    asked = excerpts, outputs, arguments.threshold, arguments.rule
+    scores = evaluation.evaluate(excerpts, models.verdicts(*asked), outputs)
     if len(arguments.model) > 1:
         names = [*arguments.model, f"ensemble ({arguments.ensemble})"]
-        results = zip(names, [*models.member_scores(excerpts, outputs, arguments.threshold), scores], strict=True)
+        results = zip(names, [*models.member_scores(*asked), scores], strict=True)
         table = [[name, *map(result.get, metrics.LABELS)] for name, result in results]
         log.info("%s", tabulate(table, ["model", *metrics.LABELS.values()], floatfmt=".2f"))
     options.print_json(scores)
 
 
-def _context(arguments: argparse.Namespace) -> str | Documents:
-    if arguments.context is not None:
-        return arguments.context
-    if arguments.file and arguments.file != ["-"]:
-        return Documents.load(arguments.file, arguments.encoding)
-    if not arguments.file and sys.stdin.isatty():
-        raise InputError("there is no text to read: give --context TEXT or --file F, or pipe the text in")
-    return document_text(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input", arguments.encoding)
-
-
-def _load(arguments: argparse.Namespace) -> "Ensemble":
-    configure_jax()
+def load_models(arguments: argparse.Namespace) -> "Ensemble":
+    names = arguments.model or [BUILTIN]
+    if arguments.backend == "jax" or not all((check_trained(name) / GRAPH).is_file() for name in names):
+        configure_jax()
 
     from rcqa_jax.inference.ensemble import Ensemble
 
-    return Ensemble.load(arguments.model or [BUILTIN], arguments.checkpoint, arguments.ensemble, arguments.trust_code)
+    return Ensemble.load(names, arguments.checkpoint, arguments.ensemble, arguments.trust_code, arguments.backend)
 
 
 def _load_with_data(arguments: argparse.Namespace) -> tuple["Ensemble", Corpus]:
     check_source(arguments.data, "the data")
-    models = _load(arguments)
+    models = load_models(arguments)
+    if any(member.config.model.relevance_head for member in models.members):
+        other = "everyday, which `ask` uses" if arguments.rule == "strict" else "strict, which SQuAD's scores use"
+        log.info("Abstaining by the %s rule. The other is --rule=%s.", arguments.rule, other)
     config = dataclasses.replace(models.config.data, encoding=arguments.encoding)
     return models, load_corpus(arguments.data, "validation", config)

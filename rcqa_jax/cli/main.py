@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from rcqa_jax.cli import answering, datasets, runs, sweep
+from rcqa_jax.cli import answering, datasets, documents, runs, sweep
 from rcqa_jax.cli.process import configure_logging, printable
 from rcqa_jax.errors import DivergedError, DownloadError, InputError
 
@@ -15,7 +15,9 @@ Command = Callable[[argparse.Namespace], int | None]
 OVERRIDE = "--config."
 
 COMMANDS: dict[str, tuple[Command, Callable[[argparse.ArgumentParser], None]]] = {
-    "ask": (answering.ask, answering.ask_arguments),
+    "ask": (documents.ask, documents.ask_arguments),
+    "index": (documents.index, documents.index_arguments),
+    "serve": (documents.serve, documents.serve_arguments),
     "train": (runs.train, runs.train_arguments),
     "predict": (answering.predict, answering.predict_arguments),
     "evaluate": (answering.evaluate, answering.evaluate_arguments),

@@ -28,13 +28,13 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of tables and text files (default: utf-8)")
 
 
-def add_models(parser: argparse.ArgumentParser) -> None:
+def add_models(parser: argparse.ArgumentParser, rule: str) -> None:
     parser.add_argument(
         "--model",
         action="append",
         default=[],
         metavar="DIR",
-        help="a run or an exported reader; repeat for an ensemble (default: builtin, the bundled reader)",
+        help="builtin (the default), a run or an export; repeat for an ensemble",
     )
     add_checkpoint(parser)
     add_trust_code(parser)
@@ -49,6 +49,15 @@ def add_models(parser: argparse.ArgumentParser) -> None:
         type=probability,
         metavar="P",
         help="abstain where no_answer_probability is above P; 1 always answers",
+    )
+    parser.add_argument(
+        "--rule",
+        choices=["everyday", "strict"],
+        default=rule,
+        help="everyday declines irrelevant passages, and strict near misses too (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--backend", choices=["auto", "onnx", "jax"], default="auto", help="auto runs an export in ONNX Runtime"
     )
 
 
@@ -70,6 +79,12 @@ def probability(text: str) -> float:
 def count(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def port(text: str) -> int:
+    if not 0 <= int(text) < 2**16:
+        raise argparse.ArgumentTypeError(f"must be between 0 and 65535, not {text}")
     return int(text)
 
 

@@ -7,29 +7,31 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rcqa_jax.cli.process import printable
-from rcqa_jax.documents.folders import Documents
 
 if TYPE_CHECKING:
     from rcqa_jax.inference.answers import Answer
 
 # How far from the answer its sentence is followed.
 REACH = 160
+# How many guesses follow an abstention.
+GUESSES = 3
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|\n\s*\n|\n(?=\s*[#*>|-])")
 
 
-def show_answers(answers: Sequence["Answer"], context: str | Documents) -> None:
+def show_answers(answers: Sequence["Answer"]) -> None:
     is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     opening, closing = ("\x1b[1;33m", "\x1b[0m") if is_coloured else ("[[", "]]")
     for answer in answers:
-        if not answer.text:
-            hint = "" if len(answers) > 1 else " --top-k 3 shows the nearest guesses."
-            print(f"No answer found (no-answer probability {answer.no_answer_probability:.2f}).{hint}")
+        if answer.passage is None or answer.highlight is None:
+            more = " The likeliest passages:" if answers[1:] else ""
+            print(f"No answer found (no-answer probability {answer.no_answer_probability:.2f}).{more}")
             continue
-        text = context if isinstance(context, str) else context.text_of(answer.file or "")
-        before, after = sentence_around(text, answer.start, answer.end)
-        place = f"{printable(answer.file)}:{answer.line}: " if answer.file else ""
-        print(f"{_one_line(answer.text)}  (score {answer.score:.2f})")
-        print(f"  {place}{_one_line(before)}{opening}{_one_line(answer.text)}{closing}{_one_line(after)}")
+        before, after = map(_one_line, sentence_around(answer.passage, *answer.highlight))
+        text = _one_line(answer.passage[slice(*answer.highlight)])
+        within = f", page {answer.page}" if answer.page else f":{answer.line}" if answer.line else ""
+        place = f"{printable(answer.file)}{within}: " if answer.file else ""
+        print(f"{text}  ({'guess, ' * answer.is_guess}score {answer.score:.2f})")
+        print(f"  {place}{before}{opening}{text}{closing}{after}")
 
 
 def sentence_around(text: str, start: int, end: int) -> tuple[str, str]:

@@ -109,13 +109,14 @@ def export_arguments(parser: argparse.ArgumentParser) -> None:
 
 def export(arguments: argparse.Namespace) -> None:
     """Write a run's reader to a small folder, to share or to deploy."""
+    from rcqa_jax.inference.onnx.convert import with_graph
     from rcqa_jax.storage import export as exports
     from rcqa_jax.storage.load import load_trained
 
     exports.check_export_destination(arguments.out)
     check_output(arguments.out, is_folder=True)
-    trained = load_trained(arguments.run, arguments.checkpoint, trust_code=True)  # Nothing here runs the network.
-    exports.export(trained, arguments.out, with_vectors=not arguments.without_vectors)
+    trained = load_trained(arguments.run, arguments.checkpoint, trust_code=True)  # Outside blocks are never traced.
+    exports.export(with_graph(trained), arguments.out, with_vectors=not arguments.without_vectors)
     size = sum(path.stat().st_size for path in arguments.out.iterdir())
     log.info("Exported step %d to %s (%.1f MB).", trained.step, arguments.out, size / 1e6)
 

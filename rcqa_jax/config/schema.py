@@ -28,7 +28,9 @@ def _require(condition: bool, message: str) -> None:
 class DataConfig:
     # A file, a prepared dataset, `tfds:squad/v2.0` or `sample`.
     train: str = "tfds:squad/v2.0"
-    # The same kinds. None takes the evaluation split of TFDS or of the sample, and otherwise holds out documents.
+    # Further files to train on. One that is named twice counts twice.
+    extra_train: tuple[str, ...] = ()
+    # The same kinds as `train`. None takes the evaluation split of TFDS or the sample, or else holds out documents.
     eval: str | None = None
     # The share of the training documents held out when there is nothing else to evaluate on.
     holdout: Share = 0.1
@@ -53,6 +55,17 @@ class DataConfig:
     negatives: Fraction = 0.0
     # The share of training questions that are lower-cased and lose their question mark.
     casual_questions: Fraction = 0.0
+    # The shares of answerable English questions that are asked again: as keywords, in other words, and mistyped.
+    keyword_questions: Fraction = 0.0
+    reworded_questions: Fraction = 0.0
+    mistyped_questions: Fraction = 0.0
+    # Whether the unanswerable questions were written to look answerable, as SQuAD's were. With model.relevance_head,
+    # the everyday rule then learns to answer such questions, and otherwise to decline them.
+    near_misses: bool = False
+    # A question-answering transformer, on the Hugging Face hub or in a folder. It answers the unlabelled questions,
+    # and its probabilities make up this share of every label.
+    teacher: str | None = None
+    teacher_weight: Fraction = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +80,11 @@ class ModelConfig:
 
     # When set, word vectors are first projected to this size, which makes all that reads them cheaper.
     vector_projection: Count | None = None
+    # A frozen ONNX sentence encoder, on the Hugging Face hub or in a folder, whose features join the word vectors.
+    encoder: str | None = None
+    # Training fills these in from the encoder, and a stored model refuses any other.
+    encoder_size: Count | None = None
+    encoder_sha256: str | None = None
     # How a word is read from its characters, the size of the result, and the width of the CNN.
     characters: Literal["none", "cnn", "lstm", "gru"] = "none"
     character_size: Count = 64
@@ -125,6 +143,8 @@ class ModelConfig:
     answerability_weight: Positive = 1.0
     # Whether that classifier also checks the question's words around the likely answer, and weighs the spans' logits.
     verifier: bool = False
+    # Whether it tells an irrelevant context from one that nearly answers. That gives a model its everyday rule.
+    relevance_head: bool = False
 
     @property
     def outside_blocks(self) -> list[str]:
@@ -168,7 +188,8 @@ class ModelConfig:
                 not self.attention_residual or "bidaf" not in series[:-1],
                 "model.attention_residual needs inputs of size 2H, and bidaf gives 8H; put bidaf last or in parallel",
             )
-        _require(not self.verifier or self.answerability_head, "model.verifier needs model.answerability_head")
+        for name in ("verifier", "relevance_head"):
+            _require(not getattr(self, name) or self.answerability_head, f"model.{name} needs model.answerability_head")
         _require(
             self.output != "hatch" or (len(self.attention) >= 2 and not self.parallel_attention),
             "model.output=hatch reads the last two blocks of one series; it needs two in model.attention and none in "
@@ -231,6 +252,8 @@ class DecodeConfig:
     # A longer paragraph is read in windows of this many tokens, which start `window_stride` apart.
     window_tokens: Count = 400
     window_stride: Count = 250
+    # Among several windows or passages, each counts for exp((its BM25 - the best BM25) / this).
+    search_temperature: Positive = 2.0
 
     def __post_init__(self) -> None:
         _require(

@@ -113,6 +113,8 @@ def _convert(value: Any, annotation: Any) -> Any:
         if str(value).lower() not in arguments:
             raise ValueError(f"one of {', '.join(arguments)}")
         return str(value).lower()
+    if origin is tuple and isinstance(value, list | tuple):
+        return tuple(map(str, value))
     if origin is tuple:
         names = (name.strip("()[]'\" ") for name in str(value).split(","))
         return tuple(name for name in names if name)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rcqa_jax.config import DataConfig
 from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.rewording import with_variants
 from rcqa_jax.text.vocabulary import numbered
 
 # A negative is the likeliest of this many contexts, since a reader is only shown those that look relevant.
@@ -16,6 +17,7 @@ DRAWS = 8
 
 def augmented(corpus: Corpus, config: DataConfig, seed: int) -> Corpus:
     random = np.random.RandomState(seed)  # Its stream is frozen for good, so a run resumes on the same examples.
+    corpus = with_variants(corpus, config, random)
     if config.negatives:
         corpus = _with_negatives(corpus, config.negatives, random)
     if config.casual_questions:
@@ -45,7 +47,7 @@ def _with_negatives(corpus: Corpus, share: float, random: np.random.RandomState)
     for index, example in enumerate(corpus.examples):
         if not example.answers or random.random_sample() >= share:
             continue
-        pool = by_title[example.title] if random.random_sample() < 0.5 else first_asked
+        pool = (random.random_sample() < 0.5 and by_title[example.title]) or first_asked
         drawn = [
             pool[place]
             for place in random.randint(len(pool), size=DRAWS)

@@ -50,10 +50,11 @@ class Corpus:
         words = {"": NULL_WORD}
         tokens, offsets, ends, bounds = array.array("i"), array.array("i"), array.array("i"), array.array("q", [0])
         for text in tqdm(texts, "tokenising", unit=" texts", delay=2, leave=False, disable=None) if progress else texts:
-            for word, offset, end in split(text, language):
-                tokens.append(words.setdefault(word, len(words)))
-                offsets.append(offset)
-                ends.append(end)
+            if found := split(text, language):
+                spelled, firsts, lasts = zip(*found, strict=True)
+                tokens.extend([words.setdefault(word, len(words)) for word in spelled])
+                offsets.extend(firsts)
+                ends.extend(lasts)
             bounds.append(len(tokens))
         arrays = np.asarray(tokens), np.asarray(offsets), np.asarray(ends), np.asarray(bounds)
         return cls(examples, list(words), *arrays, context_of, question_of, language)
@@ -67,6 +68,9 @@ class Corpus:
     def lengths(self, texts: np.ndarray) -> np.ndarray:
         return self.bounds[texts + 1] - self.bounds[texts]
 
+    def spelled(self, tokens: np.ndarray) -> tuple[str, ...]:
+        return tuple(self.words[token] for token in tokens.tolist())
+
     def characters(self, first: int, last: int) -> tuple[int, int]:
         """The range of characters that a range of tokens covers in its text."""
         return int(self.offsets[first]), int(self.ends[last])
@@ -74,7 +78,9 @@ class Corpus:
     @functools.cached_property
     def is_punctuation(self) -> np.ndarray:
         """For each of `words`."""
-        return np.array([all(unicodedata.category(c)[0] == "P" for c in word) for word in self.words])
+        return np.array(
+            [not word.isalnum() and all(unicodedata.category(c)[0] == "P" for c in word) for word in self.words]
+        )
 
     def gold_span(self, index: int) -> tuple[int, int] | None:
         """The first and the last token that the example's first locatable answer touches, as indices of `tokens`."""
@@ -106,6 +112,23 @@ class Corpus:
             question_of=question_of,
             language=self.language,
             fingerprint=fingerprint,
+        )
+
+    def joined(self, other: "Corpus") -> "Corpus":
+        words = {word: index for index, word in enumerate(self.words)}
+        renumbered = np.array([words.setdefault(word, len(words)) for word in other.words], np.int32)
+        texts = len(self.bounds) - 1
+        return Corpus(
+            examples=[*self.examples, *other.examples],
+            words=list(words),
+            tokens=np.append(self.tokens, renumbered[other.tokens]),
+            offsets=np.append(self.offsets, other.offsets),
+            ends=np.append(self.ends, other.ends),
+            bounds=np.append(self.bounds, other.bounds[1:] + self.bounds[-1]),
+            context_of=np.append(self.context_of, other.context_of + texts),
+            question_of=np.append(self.question_of, other.question_of + texts),
+            language=self.language,
+            fingerprint=f"{self.fingerprint}+{other.fingerprint}",
         )
 
     def save(self, path: Path) -> None:

@@ -25,5 +25,5 @@ def require_labels(examples: Iterable[Example], source: str) -> None:
     if unlabelled:
         raise InputError(
             f"{source} is unlabelled: {len(unlabelled)} questions have no answers field ({first_few(unlabelled)}). "
-            "Add one, empty where there is no answer, or use `rcqa predict`"
+            "Add one, empty where there is no answer; or set data.teacher to train on them, or use `rcqa predict`"
         )

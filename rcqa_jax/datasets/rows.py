@@ -48,6 +48,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.example)
 
+    def texts(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens of its window and of its question."""
+        context, question = self.tokens[self.context_start[row] :], self.tokens[self.question_start[row] :]
+        return context[: self.context_length[row]], question[: self.question_length[row]]
+
 
 def training_rows(corpus: Corpus, config: DataConfig) -> tuple[Rows, collections.Counter[str]]:
     """The rows to train on, and how many questions were left out for each reason."""

@@ -1,6 +1,7 @@
 """What `data.train` and `data.eval` name, and the cache that has each of them tokenised once."""
 
 import dataclasses
+import functools
 import hashlib
 import logging
 from pathlib import Path
@@ -14,6 +15,7 @@ from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.download import tfds_examples
 from rcqa_jax.datasets.examples import Example, require_labels
 from rcqa_jax.datasets.formats import read_examples
+from rcqa_jax.datasets.teaching import labelled_by
 from rcqa_jax.errors import InputError
 from rcqa_jax.text.tokens import TOKENIZERS
 
@@ -83,7 +85,10 @@ def load_splits(config: DataConfig) -> tuple[Corpus, Corpus]:
     # The small one first, so that a mistake in it is found before the large one is tokenised.
     evaluation = _labelled(eval_source, "validation", config) if eval_source else None
     training = _labelled(config.train, "train", config)
-    return hold_out(training, config) if evaluation is None else (training, evaluation)
+    if evaluation is None:
+        training, evaluation = hold_out(training, config)
+    extras = (_labelled(source, "train", config) for source in config.extra_train)
+    return functools.reduce(Corpus.joined, extras, training), evaluation
 
 
 def hold_out(corpus: Corpus, config: DataConfig) -> tuple[Corpus, Corpus]:
@@ -112,6 +117,8 @@ def _held(documents: list[str], share: float) -> np.ndarray:
 
 def _labelled(source: str, split: Split, config: DataConfig) -> Corpus:
     corpus = load_corpus(source, split, config)
+    if config.teacher and split == "train":
+        return labelled_by(config.teacher, corpus)
     require_labels(corpus.examples, source)
     return corpus
 

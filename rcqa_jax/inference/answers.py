@@ -19,12 +19,18 @@ class Answer:
     end: int
     score: float
     no_answer_probability: float
-    # Where the context came from files: the one that `start` and `end` refer to, and the answer's first line.
+    # Where the context came from files: the one that `start` and `end` refer to, and where the answer starts in it.
     file: str | None = None
     line: int | None = None
+    page: int | None = None
+    # The prose around it, without markup, and its range there. An abstention has the likeliest passage.
+    passage: str | None = None
+    highlight: tuple[int, int] | None = None
+    # Whether the reader abstained, and this is only what it would say if it had to.
+    is_guess: bool = False
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None and value is not False}
 
 
 def top_answers(corpus: Corpus, example: int, verdict: Verdict, count: int) -> list[Answer]:
@@ -46,4 +52,4 @@ def _span_answers(corpus: Corpus, example: int, verdict: Verdict) -> Iterator[An
         text = corpus.examples[example].context[start:end]
         if (words := tuple(normalized_words(text))) not in said:
             said.add(words)
-            yield Answer(text, start, end, score, verdict.candidates.no_answer)
+            yield Answer(text, start, end, score, verdict.candidates.no_answer, is_guess=verdict.abstains)

@@ -4,7 +4,6 @@ import dataclasses
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
 from rcqa_jax.inference.decoding import Candidates
 
@@ -76,8 +75,14 @@ def calibration_error(probabilities: np.ndarray, outcomes: np.ndarray, bins: int
     return float(np.abs(np.bincount(groups, probabilities - outcomes)).sum() / len(outcomes))
 
 
+def expit(logits: np.ndarray) -> np.ndarray:
+    """SciPy's would double the time to a first answer, by its import."""
+    return np.exp(-np.logaddexp(0, -logits))
+
+
 def _features(null: np.ndarray, best: np.ndarray) -> np.ndarray:
-    return np.stack([*logit(np.clip([null, best], _CLIP, 1 - _CLIP)), np.ones_like(null)], axis=-1)
+    probabilities = np.clip([null, best], _CLIP, 1 - _CLIP)
+    return np.stack([*np.log(probabilities / (1 - probabilities)), np.ones_like(null)], axis=-1)
 
 
 def _is_enough(outcomes: np.ndarray) -> bool:

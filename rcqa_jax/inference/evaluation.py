@@ -40,11 +40,11 @@ def question_f1s(corpus: Corpus, verdicts: Iterable[Verdict]) -> np.ndarray:
     return np.array([100 * metrics.exact_and_f1(*pair)[1] for pair in zip(corpus.examples, texts, strict=True)])
 
 
-def raw_outcomes(excerpts: Excerpts, outputs: Sequence[LogProbabilities], max_tokens: int) -> Outcomes:
+def raw_outcomes(excerpts: Excerpts, outputs: Sequence[LogProbabilities]) -> Outcomes:
     """What a calibration is fitted to."""
     corpus, table = excerpts.corpus, []
     for index, example in enumerate(corpus.examples):
-        raw = candidates(excerpts, outputs, index, max_tokens)
+        raw = candidates(excerpts, outputs, index)
         text = best_span_text(corpus, index, Verdict(raw, False, None, raw))
         table.append(
             (raw.no_answer, raw.best_score, *(metrics.exact_and_f1(example, text) if example.answers else (0, 0)))

@@ -1,32 +1,35 @@
 """The public way to ask questions."""
 
-import dataclasses
+import collections
+import functools
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from rcqa_jax.datasets.corpus import Corpus
-from rcqa_jax.datasets.examples import Example
-from rcqa_jax.documents.folders import MAX_CHARACTERS, Documents, too_long
-from rcqa_jax.errors import InputError
+from rcqa_jax.documents.index import Index, refuse_if_empty, store_of
 from rcqa_jax.files import BUILTIN
+from rcqa_jax.inference import pipeline
 from rcqa_jax.inference.answers import Answer
-from rcqa_jax.inference.ensemble import Ensemble
-from rcqa_jax.text.tokens import ASKING_TOKENIZERS
+from rcqa_jax.inference.asking import Wishes, ask_index, ask_texts, check_question
+from rcqa_jax.inference.ensemble import EVERYDAY, Ensemble, check_rule
 
 Directory = str | os.PathLike[str]
 # A string is the text itself. A path, or a list of paths, names files and folders.
-Context = str | os.PathLike[str] | Sequence[os.PathLike[str]]
+Context = str | Index | os.PathLike[str] | Sequence[os.PathLike[str]]
 
-MAX_QUESTION_CHARACTERS = 10_000
+# How many sets of paths keep their temporary index, so that the next question reads only what has changed.
+REMEMBERED_PATHS = 4
 
 
 class Reader:
     """Marks the span of a context that answers a question, or abstains. Threads may share one."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, rule: str = EVERYDAY) -> None:
         """Use `Reader.load`."""
-        self._ensemble = ensemble
+        check_rule(rule)
+        self._ensemble, self._rule = ensemble, rule
+        self._index_of = functools.lru_cache(REMEMBERED_PATHS)(lambda *paths: Index())
 
     @classmethod
     def load(
@@ -36,84 +39,87 @@ class Reader:
         checkpoint: str = "best",
         ensemble: str = "average",
         trust_code: bool = False,
+        backend: str = "auto",
+        rule: str = EVERYDAY,
     ) -> "Reader":
-        """Opens the bundled reader, or a run directory, or an export. Several make an ensemble.
+        """Opens a bundled reader, or a run directory, or an export. Several make an ensemble.
 
-        `trust_code` lets a model import the attention blocks that it names.
+        `trust_code` lets a model import the attention blocks that it names. `rule` is the default of every question.
         """
         directories = [model] if isinstance(model, str | os.PathLike) else list(model)
-        return cls(Ensemble.load(directories, checkpoint, ensemble, trust_code))
+        return cls(Ensemble.load(directories, checkpoint, ensemble, trust_code, backend), rule)
 
-    def ask(self, question: str, context: Context, *, threshold: float | None = None) -> Answer:
+    def ask(
+        self, question: str, context: Context, *, threshold: float | None = None, rule: str | None = None
+    ) -> Answer:
         """With a threshold, it abstains just where `no_answer_probability` is above that."""
-        return self.ask_many([(question, context)], threshold=threshold)[0]
+        return self.search(question, context, 1, threshold=threshold, rule=rule)[0]
 
-    def ask_many(self, pairs: Iterable[tuple[str, Context]], *, threshold: float | None = None) -> list[Answer]:
+    def ask_many(
+        self, pairs: Iterable[tuple[str, Context]], *, threshold: float | None = None, rule: str | None = None
+    ) -> list[Answer]:
         """Answers (question, context) pairs in batches, in the order given."""
-        return [answers[0] for answers in ask(self._ensemble, pairs, 1, threshold)]
+        return [answers[0] for answers in self._answers(list(pairs), Wishes(1, threshold, rule or self._rule))]
+
+    def search(
+        self,
+        question: str,
+        context: Context,
+        top_k: int = 5,
+        *,
+        threshold: float | None = None,
+        rule: str | None = None,
+    ) -> list[Answer]:
+        """What `ask` gives, then the next best answers. After an abstention those are guesses."""
+        return self._answers([(question, context)], Wishes(top_k, threshold, rule or self._rule))[0]
 
     def __call__(
         self,
-        question: str | Sequence[str],
-        context: Context | Sequence[str],
+        question: Any = None,
+        context: Any = None,
         *,
-        top_k: int = 1,
         threshold: float | None = None,
+        rule: str | None = None,
+        **parameters: Any,
     ) -> Any:
-        """Answers as Hugging Face's pipeline gave them: a dict, or a list of `top_k`, or one such for each question."""
-        questions = [question] if isinstance(question, str) else list(question)
-        if not isinstance(context, str | os.PathLike) and isinstance(context, Iterable):
-            context = list(context)  # type: ignore[assignment]
-        is_paired = (
-            not isinstance(question, str) and isinstance(context, list) and all(isinstance(c, str) for c in context)
-        )
-        contexts: Any = context if is_paired else [context] * len(questions)
-        if len(contexts) != len(questions):
-            raise InputError(
-                f"there are {len(questions)} questions and {len(contexts)} contexts; give one for each, or one for all"
-            )
-        results = []
-        for answers in ask(self._ensemble, zip(questions, contexts, strict=True), top_k, threshold):
-            dicts = [_pipeline_dict(answer) for answer in answers]
-            results.append(dicts[0] if top_k == 1 else dicts)
-        return results[0] if isinstance(question, str) else results
+        """Answers as Hugging Face's pipeline did: a dict, or a list of `top_k`, or one such for each question."""
+        if question is None:
+            question = parameters.pop("X", None) or parameters.pop("data", None)
+        chosen, (pairs, is_single) = pipeline.Parameters.of(parameters), pipeline.pairs_of(question, context)
+        groups: dict[Wishes, dict[int, tuple[str, Context]]] = collections.defaultdict(dict)
+        for place, (asked, about) in enumerate(pairs):
+            check_question(asked)
+            asked, wishes = chosen.applied(asked, self._ensemble.config, Wishes(1, threshold, rule or self._rule))
+            groups[wishes][place] = asked, about
+        results = {
+            place: chosen.result(answers)
+            for wishes, group in groups.items()
+            for place, answers in zip(group, self._answers(list(group.values()), wishes), strict=True)
+        }
+        return results[0] if is_single else [results[place] for place in range(len(pairs))]
+
+    def _answers(self, pairs: Sequence[tuple[str, Context]], wishes: Wishes) -> list[list[Answer]]:
+        opened = functools.cache(self._updated_index)
+        contexts = [each if isinstance(each, str | Index) else opened(*_paths(each)) for _, each in pairs]
+        asked = list(zip((question for question, _ in pairs), contexts, strict=True))
+        texts = [(question, context) for question, context in asked if isinstance(context, str)]
+        of_texts = iter(ask_texts(self._ensemble, texts, wishes) if texts else ())
+        return [
+            next(of_texts)
+            if isinstance(context, str)
+            else [found.answer for found in ask_index(self._ensemble, question, store_of(context), wishes)]
+            for question, context in asked
+        ]
+
+    def _updated_index(self, *paths: Path) -> Index:
+        index = self._index_of(*((path, os.path.realpath(path)) for path in paths))
+        index.update(paths)
+        refuse_if_empty(index, paths)
+        return index
 
 
-def ask(
-    ensemble: Ensemble, pairs: Iterable[tuple[str, Context | Documents]], top_k: int, threshold: float | None
-) -> list[list[Answer]]:
-    opened: dict[tuple[Any, ...], Documents] = {}
-    examples, sources = [], []
-    for question, context in pairs:
-        if not isinstance(question, str):
-            raise TypeError(f"a question is a string, not {type(question).__name__}")
-        if not isinstance(context, str | Documents):
-            paths = tuple(context) if isinstance(context, list | tuple) else (context,)
-            if not all(isinstance(path, os.PathLike) for path in paths):
-                raise TypeError("a context is one string of text, or a pathlib.Path, or a list of Paths")
-            context = opened[paths] = opened.get(paths) or Documents.load(paths)
-        text = context if isinstance(context, str) else context.context
-        if len(text) > MAX_CHARACTERS:
-            raise too_long("the context")
-        if len(question) > MAX_QUESTION_CHARACTERS:
-            raise InputError(f"the question has {len(question):,} characters; is it swapped with its context?")
-        examples.append(Example("", text, question, None))
-        sources.append(context)
-    data = ensemble.config.data
-    corpus = Corpus.from_examples(examples, data.language, split=ASKING_TOKENIZERS[data.tokens])
-    results = ensemble.answer(corpus, top_k, threshold)
-    return [
-        [_in_its_file(answer, source) for answer in answers] for answers, source in zip(results, sources, strict=True)
-    ]
-
-
-def _in_its_file(answer: Answer, source: str | Documents) -> Answer:
-    if isinstance(source, str) or not answer.text:
-        return answer
-    file, start, line = source.locate(answer.start)
-    return dataclasses.replace(answer, start=start, end=start + len(answer.text), file=file, line=line)
-
-
-def _pipeline_dict(answer: Answer) -> dict[str, Any]:
-    place = {"file": answer.file, "line": answer.line} if answer.file else {}
-    return {"answer": answer.text, "score": answer.score, "start": answer.start, "end": answer.end, **place}
+def _paths(context: Any) -> tuple[Path, ...]:
+    paths = tuple(context) if isinstance(context, list | tuple) else (context,)
+    if not all(isinstance(path, os.PathLike) for path in paths):
+        raise TypeError("a context is one string of text, or an Index, or a pathlib.Path, or a list of Paths")
+    return tuple(map(Path, paths))

@@ -13,10 +13,12 @@ from tqdm.auto import tqdm
 from rcqa_jax.compiler import tuned_jit
 from rcqa_jax.config import ModelConfig
 from rcqa_jax.datasets.collate import collate
+from rcqa_jax.datasets.features import row_features, with_features
 from rcqa_jax.datasets.plan import FILLER, inference_plan
 from rcqa_jax.inference.decoding import LogProbabilities
 from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.model.network import Network, Params, WordVectors, attention_maps, check_params, forward
+from rcqa_jax.text.encoder import open_encoder
 from rcqa_jax.text.vocabulary import Vocabulary
 
 CPU_ROWS_PER_DEVICE, ACCELERATOR_ROWS_PER_DEVICE = 32, 256
@@ -28,6 +30,7 @@ class Scorer:
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary, params: Params) -> None:
         self._network, self._vocabulary = Network(config, vocabulary.alphabet_size), vocabulary
         check_params(self._network, params, vocabulary.vectors.table.shape[1])
+        self._encoder = open_encoder(config)
         self._variables = params, (vocabulary.vectors.table, vocabulary.vectors.scales)
         self._placed: dict[Mesh, tuple[Params, WordVectors]] = {}
 
@@ -37,9 +40,9 @@ class Scorer:
 
     def stream(self, excerpts: Excerpts, progress: bool = False) -> Iterator[tuple[int, LogProbabilities]]:
         """The same with row numbers, as each batch is done."""
-        for row, (start, end) in self._run(forward, excerpts, progress):
+        for row, (start, end, doubts) in self._run(forward, excerpts, progress):
             length = excerpts.rows.context_length[row] + 1
-            yield row, (start[:length], end[:length])
+            yield row, LogProbabilities(start[:length], end[:length], doubts)
 
     def attention(self, excerpts: Excerpts) -> dict[int, dict[str, np.ndarray]]:
         """Each row's attention maps, with padding."""
@@ -54,9 +57,12 @@ class Scorer:
         plan = inference_plan(excerpts.rows, per_device * len(devices), len(devices))
         words = self._vocabulary.describe(excerpts.corpus.words)
         for planned in tqdm(plan, "reading", unit=" batches", delay=2, leave=False, disable=None) if progress else plan:
-            outputs = on_devices(function, self._network, mesh)(
-                *self._placed[mesh], collate(excerpts.rows, words, planned).inputs
-            )
+            inputs = collate(excerpts.rows, words, planned).inputs
+            if self._encoder:
+                inputs = with_features(
+                    inputs, functools.partial(row_features, self._encoder, excerpts.corpus, excerpts.rows)
+                )
+            outputs = on_devices(function, self._network, mesh)(*self._placed[mesh], inputs)
             leaves, structure = jax.tree.flatten(jax.device_get(outputs))
             for slot, row in enumerate(planned.rows.ravel().tolist()):
                 if row != FILLER:

@@ -14,6 +14,7 @@ class Answerability(nn.Module):
     """Reads the question, the whole context, the likely start and end, and what `verify` finds around those."""
 
     width: int
+    judges_relevance: bool = False
 
     @nn.compact
     def __call__(
@@ -37,6 +38,23 @@ class Answerability(nn.Module):
             # Set against the spans' own logits, an unanswerable question teaches that its likeliest span is wrong.
             no_answer -= jnp.where(is_token[:, 1], nn.logsumexp(logits, axis=-1).mean(axis=0), 0)[:, None]
 
+        absent, present, doubts = nn.log_sigmoid(no_answer), nn.log_sigmoid(-no_answer), None
+        if self.judges_relevance:
+            irrelevant = Relevance(self.width, name="relevance")(evidence)
+            absent = jnp.logaddexp(nn.log_sigmoid(irrelevant), nn.log_sigmoid(-irrelevant) + absent)
+            present += nn.log_sigmoid(-irrelevant)
+            doubts = jnp.concatenate([irrelevant, no_answer], axis=-1)
+
         # Half of the head's log-probability goes to each end, so that these spans read like any other model's.
-        absent, present = nn.log_sigmoid(no_answer) / 2, nn.log_sigmoid(-no_answer) / 2
-        return Spans(*jnp.where(is_null, absent, given_an_answer + present))
+        start, end = jnp.where(is_null, absent / 2, given_an_answer + present / 2)
+        return Spans(start, end, doubts)
+
+
+class Relevance(nn.Module):
+    """The logit that the context is beside the point."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, evidence: list[Vectors]) -> Vectors:
+        return dense(1, "logit")(nn.relu(dense(self.width, "hidden")(evidence))).astype(jnp.float32)

@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from rcqa_jax.model.layer import weight_init
@@ -22,7 +23,8 @@ class Characters(nn.Module):
     def __call__(self, spellings: Spellings) -> Float[Array, "words dim"]:
         size, mask = self.size, spellings > 0
         table_init = nn.initializers.normal(self.initial_scale)
-        table = self.param("embedding", table_init, (self.alphabet_size, size)).at[0].set(0)
+        table = self.param("embedding", table_init, (self.alphabet_size, size))
+        table = jnp.where(np.arange(len(table))[:, None] > 0, table, 0)
         if self.kind == "cnn":
             kernel = self.param("kernel", weight_init, (self.taps, size, size))
             bias = self.param("bias", nn.initializers.zeros, (size,))
@@ -30,4 +32,4 @@ class Characters(nn.Module):
         half = (size + 1) // 2
         states = RNN(self.kind, 2 * half, name="rnn")([table[spellings]], mask)
         last = jnp.maximum(mask.sum(axis=1) - 1, 0)
-        return jnp.concatenate([states[jnp.arange(len(last)), last, :half], states[:, 0, half:]], axis=-1)
+        return jnp.concatenate([states[jnp.arange(last.shape[0]), last][:, :half], states[:, 0, half:]], axis=-1)

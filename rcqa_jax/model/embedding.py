@@ -6,9 +6,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from rcqa_jax.batch import Inputs, Words
+from rcqa_jax.batch import FEATURE_STEPS, Inputs, Words
 from rcqa_jax.model.characters import Characters
-from rcqa_jax.model.layer import Dropout, Text, dense, rms_norm
+from rcqa_jax.model.layer import Dense, Dropout, Text, dense, rms_norm
 from rcqa_jax.ops.arrays import Features, Mask, Parts, sigmoid
 from rcqa_jax.ops.attention import Memory, attention
 
@@ -22,7 +22,7 @@ def same_form(forms: Int[Array, " words"], tokens: Tokens, other: Tokens) -> Boo
 
 def match_flags(words: Words, tokens: Tokens, other: Tokens, other_mask: Mask) -> Features:
     """Whether each token occurs in the other text as written, lower-cased, and by lemma."""
-    forms = jnp.arange(len(words.lower)), words.lower, words.lemma
+    forms = jnp.arange(words.lower.shape[0]), words.lower, words.lemma
     return jnp.stack([(same_form(form, tokens, other) & other_mask[:, None]).any(-1) for form in forms], axis=-1)
 
 
@@ -66,7 +66,7 @@ class Embedding(nn.Module):
     def __call__(self, inputs: Inputs, word_vectors: Float[Array, "words dim"]) -> list[tuple[Parts, Mask]]:
         tokens = inputs.context, inputs.question
         masks = [
-            jnp.arange(text.shape[1]) < length[:, None]
+            jnp.ones(text.shape, bool) if length is None else jnp.arange(text.shape[1]) < length[:, None]
             for text, length in zip(tokens, (inputs.context_length, inputs.question_length), strict=True)
         ]
         if self.vector_projection:
@@ -74,6 +74,13 @@ class Embedding(nn.Module):
         vectors = [self.dropout(word_vectors[text]) for text in tokens]
         # Each entry is one feature, as a pair: the context's and the question's.
         features = [vectors]
+        if inputs.features:
+            # It starts at zero, so that a trained model can gain an encoder and lose nothing.
+            read = Dense(word_vectors.shape[-1], False, nn.initializers.zeros, name="encoder_projection")
+            scaled = (each.astype(word_vectors.dtype) / FEATURE_STEPS for each in inputs.features)
+            features[0] = vectors = [
+                x + self.dropout(read(*pair)) for x, *pair in zip(vectors, scaled, masks, strict=True)
+            ]
         if self.characters:
             spelled = self.characters(name="characters")(inputs.words.characters)
             features.append([self.dropout(spelled[text]) for text in tokens])

@@ -27,11 +27,12 @@ class Dense(nn.Module):
 
     features: int
     use_bias: bool
+    kernel_init: nn.initializers.Initializer = weight_init
 
     @nn.compact
     def __call__(self, x: Array | Parts, mask: Mask | None = None) -> Array:
         parts = x if isinstance(x, Sequence) else [x]
-        kernel = self.param("kernel", weight_init, (sum(part.shape[-1] for part in parts), self.features))
+        kernel = self.param("kernel", self.kernel_init, (sum(part.shape[-1] for part in parts), self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None
         return linear(parts, kernel, bias, mask)
 

@@ -86,7 +86,8 @@ class Network(nn.Module):
         if self.config.verifier:
             same_lemma = same_form(inputs.words.lemma, inputs.question, inputs.context)
             verify = functools.partial(Verifier(make.encoder, name="verifier"), context, question, same_lemma)
-        return Answerability(make.width, name="answerability")(*logits, last, question, verify)
+        head = Answerability(make.width, self.config.relevance_head, name="answerability")
+        return head(*logits, last, question, verify)
 
 
 def checked_features(output: Any, mask: Mask, block: str) -> Features:
@@ -100,7 +101,8 @@ def checked_features(output: Any, mask: Mask, block: str) -> Features:
 @functools.partial(jax.jit, static_argnums=(0, 2))
 def initial_params(network: Network, key: Array, vector_size: int) -> Params:
     float_network = network.clone(config=dataclasses.replace(network.config, dtype="float32"))
-    variables = float_network.init(key, placeholder_inputs(), (jnp.zeros((1, vector_size)), jnp.ones(1)))
+    inputs = placeholder_inputs(network.config.encoder_size or 0)
+    variables = float_network.init(key, inputs, (jnp.zeros((1, vector_size)), jnp.ones(1)))
     if others := sorted(set(variables) - {"params"}):
         raise InputError(f"a block may have weights but no other state, and one has {others[0]}")
     return variables["params"]
@@ -135,8 +137,14 @@ def attention_maps(network: Network, params: Params, vectors: WordVectors, input
 
 
 def _with_null_question(inputs: Inputs) -> Inputs:
-    question = jnp.concatenate([inputs.context[:, :1], inputs.question], axis=1)
-    return inputs._replace(question=question, question_length=inputs.question_length + 1)
+    def after_null(context: Tensor, question: Tensor) -> Array:
+        return jnp.concatenate([context[:, :1], question], axis=1)
+
+    return inputs._replace(
+        question=after_null(inputs.context, inputs.question),
+        question_length=None if inputs.question_length is None else inputs.question_length + 1,
+        features=inputs.features and (inputs.features[0], after_null(*inputs.features)),
+    )
 
 
 def _variables(network: Network, params: Params) -> dict[str, Params]:

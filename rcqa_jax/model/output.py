@@ -21,6 +21,9 @@ class Spans(NamedTuple):
 
     start: Logits
     end: Logits
+    # With model.relevance_head, that "no answer" in its two kinds: the logit that the context is irrelevant, and the
+    # logit that, being relevant, it still does not answer.
+    doubts: Float[Array, "batch 2"] | None = None
 
 
 def pool(weights: Logits, features: Features) -> Vectors:

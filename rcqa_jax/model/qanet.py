@@ -3,15 +3,16 @@
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from rcqa_jax.model.layer import Dropout, dense, shifts, weight_init
 from rcqa_jax.ops.arrays import Features, Mask, Parts
 from rcqa_jax.ops.attention import Memory, attention
 
 
-def position_signal(length: int, width: int) -> np.ndarray:
-    angles = np.arange(length)[:, None] / 10_000 ** (np.arange(width // 2) / (width // 2))
-    return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1)
+def position_signal(length: int, width: int) -> Array:
+    angles = jnp.arange(length)[:, None] / 10_000 ** (np.arange(width // 2) / (width // 2))
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
 
 
 class QANetBlock(nn.Module):

@@ -12,6 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from rcqa_jax.ops import paths
+from rcqa_jax.ops.onnx_operator import onnx_operator
+
 Queries = Float[Array, "batch t dim"]
 Keys = Float[Array, "batch j dim"]
 Scores = Float[Array, "batch t j"]
@@ -26,6 +29,9 @@ BLOCK_ELEMENTS = 2**25
 
 
 def additive_scores(queries: Queries, keys: Keys, v: Weights) -> Scores:
+    if paths.current() == paths.ONNX:
+        shape = queries.shape[1], len(keys), keys.shape[1]
+        return onnx_operator("AdditiveScores", [queries.swapaxes(0, 1)[:, :, None], keys, v], shape).swapaxes(0, 1)
     return lax.platform_dependent(queries, keys, v, cpu=_cpu_scores, default=blockwise_scores)
 
 

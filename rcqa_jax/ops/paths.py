@@ -4,6 +4,7 @@ scan             the definitions, in `lax.scan` and `jnp`; the path on TPUs
 gpu              the same, arranged as fewer and larger operations
 avx512, avx2...  the C++ kernels for that instruction set, on a CPU and in float32
 avx512bf16       the same with products rounded to bfloat16, which training prefers
+onnx             ONNX's own operators where it has them, for tracing an export; it cannot run
 """
 
 import os
@@ -17,7 +18,7 @@ from rcqa_jax.errors import InputError
 from rcqa_jax.ops import libraries
 
 VARIABLE = "RCQA_KERNELS"
-SCAN, GPU = "scan", "gpu"
+SCAN, GPU, ONNX = "scan", "gpu", "onnx"
 
 # Part of the key of every jit cache, so that a function is traced again for another path.
 _forced = jax.make_user_context(None)
@@ -32,6 +33,8 @@ def available() -> list[str]:
 
 
 def current(dtype: DTypeLike = jnp.float32, training: bool = False) -> str:
+    if _forced.value == ONNX:
+        return ONNX
     choices, path = available(), _forced.value or os.environ.get(VARIABLE, "").strip().lower()
     if path and path not in choices:
         raise InputError(f"{VARIABLE}={path} cannot run here; unset it or choose from {', '.join(choices)}")

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from rcqa_jax.ops import native, paths
+from rcqa_jax.ops.arrays import MASKED
 
 Spellings = Int[Array, "words letters"]
 # What each character adds to a filter's response at each place of the window.
@@ -26,6 +27,9 @@ def pooled_convolution(
     if paths.is_native(responses):
         return _native(native.Kernel.of("pooled_convolution"), responses, spellings.astype(jnp.int32))
     padded = jnp.pad(spellings, ((0, 0), ((width - 1) // 2, width // 2)))
+    if paths.current() == paths.ONNX:  # With no gradient to spare, it is the plain equation.
+        windows = sum(responses[place][padded[:, place : place + spellings.shape[1]]] for place in range(width))
+        return jnp.where(spellings[:, :1] > 0, jnp.where(spellings[..., None] > 0, windows, MASKED).max(axis=1), 0)
     start = _winning_windows(padded, spellings > 0, *lax.stop_gradient((table, kernel)))
     terms = [
         jnp.take_along_axis(responses[place], jnp.take_along_axis(padded, start + place, axis=1), axis=0)

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from rcqa_jax.ops import cells, native, paths
 from rcqa_jax.ops.arrays import Features, Mask, Parts, Vectors, product
 from rcqa_jax.ops.cells import LSTM, Cell, State
+from rcqa_jax.ops.onnx_operator import onnx_operator
 
 # On a GPU a step is too small to hide the cost of going round the loop.
 GPU_UNROLL = 4
@@ -26,6 +27,8 @@ def recurrence(x: Parts, mask: Mask, forward: Cell, backward: Cell | None = None
         return _native(native.Kernel.of("recurrence", **options), mask, x, passes)
     if paths.current() == paths.GPU:
         return _stacked(x, mask, passes)
+    if paths.current() == paths.ONNX:
+        return _onnx(jnp.concatenate(x, axis=-1), mask, passes)
     return jnp.concatenate([_scan(x, mask, cell, reverse=index > 0) for index, cell in enumerate(passes)], axis=-1)
 
 
@@ -68,6 +71,27 @@ def _stacked(x: Parts, mask: Mask, passes: Sequence[Cell]) -> Features:
         jnp.stack(in_reading_order([mask.T.astype(bias.dtype)] * len(passes))),
     )
     return jnp.concatenate(in_reading_order(list(outputs)), axis=-1).swapaxes(0, 1)
+
+
+def _onnx(x: Features, mask: Mask, passes: Sequence[Cell]) -> Features:
+    """ONNX orders the gates its own way, and has a second bias for the state's terms."""
+    is_lstm, size = isinstance(passes[0], LSTM), cells.size(passes[0])
+    order = ("write", "read", "forget", "candidate") if is_lstm else ("update", "reset", "candidate")
+
+    def stacked(name: str) -> Array:
+        return jnp.stack([jnp.concatenate([getattr(getattr(c, gate), name).T for gate in order]) for c in passes])
+
+    last_bias = jnp.stack([getattr(cell, "state_bias", jnp.zeros(size)) for cell in passes])
+    biases = jnp.concatenate([stacked("bias"), jnp.zeros((len(passes), (len(order) - 1) * size)), last_bias], axis=1)
+    outputs = onnx_operator(
+        "LSTM" if is_lstm else "GRU",
+        [x.swapaxes(0, 1), stacked("input"), stacked("state"), biases, mask.sum(axis=1)],
+        shape=(x.shape[1], len(passes), x.shape[0], size),
+        hidden_size=size,
+        direction="bidirectional" if len(passes) > 1 else "forward",
+        **({} if is_lstm else {"linear_before_reset": 1}),
+    )
+    return outputs.transpose(2, 0, 1, 3).reshape(*mask.shape, -1)
 
 
 def _native_forward(kernel: native.Kernel, inputs: Any, keep: bool) -> tuple[Features, Any]:

@@ -41,7 +41,7 @@ class Analysis:
     def of(
         cls, name: str, trained: Trained, log: list[dict[str, Any]], corpus: Corpus, drawn: Sequence[int]
     ) -> "Analysis":
-        model = Ensemble([trained])
+        model = Ensemble([trained], backend="jax")  # which alone gives attention
         excerpts, outputs = model.point(corpus, progress=True)
         verdicts = model.verdicts(excerpts, outputs)
         answers = [top_answers(corpus, index, verdict, 1)[0] for index, verdict in enumerate(verdicts)]

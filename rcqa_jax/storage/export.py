@@ -1,8 +1,9 @@
-"""An exported reader: a small folder of safetensors and JSON that answers as its run does."""
+"""An exported reader: a small folder of safetensors, JSON and ONNX that answers as its run does."""
 
 import dataclasses
 import functools
 import hashlib
+import json
 import re
 import tempfile
 from pathlib import Path, PurePath
@@ -24,6 +25,7 @@ from rcqa_jax.text.vocabulary import Vocabulary
 FORMAT = 2
 MANIFEST = "reader.json"
 WEIGHTS = "weights.safetensors"
+GRAPH = "network.onnx"
 
 
 def check_export_destination(directory: Path) -> None:
@@ -31,7 +33,7 @@ def check_export_destination(directory: Path) -> None:
         raise InputError(f"{directory} already exists and is not empty; remove it or choose another --out")
 
 
-def export(trained: Trained, directory: Path, with_vectors: bool = True) -> None:
+def export(trained: Trained, directory: Path, with_vectors: bool = True, with_digests: bool = False) -> None:
     check_export_destination(directory)
     named = {} if with_vectors else {"vectors": _named_vectors(trained)}
     directory = directory.absolute()
@@ -40,9 +42,10 @@ def export(trained: Trained, directory: Path, with_vectors: bool = True) -> None
         folder = Path(scratch, "reader")
         folder.mkdir()
         trained.vocabulary.save(folder, with_vectors)
-        seen.save(trained.seen if with_vectors else seen.NOTHING, folder)
-        weights = {name: np.asarray(weight, order="C") for name, weight in settings.flatten(trained.params).items()}
-        (folder / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
+        seen.save(trained.seen if with_vectors or with_digests else seen.NOTHING, folder)
+        (folder / WEIGHTS).write_bytes(_packed(trained.params))
+        if trained.graph:
+            (folder / GRAPH).write_bytes(trained.graph)
         manifest = {
             "format": FORMAT if named else 1,
             **named,
@@ -62,18 +65,34 @@ def load_export(directory: Path) -> Trained:
             if _digest(directory / PurePath(name).name) != digest:
                 raise InputError(f"{directory / name} is damaged: it is not the file that was exported. Copy it again")
         params = _nested(safetensors.numpy.load_file(directory / WEIGHTS))
-        config = exported_config(directory)
+        config = settings.build(Config, settings.flatten(manifest["config"]))
+        if config.model.encoder and (directory / config.model.encoder).is_dir():
+            config = settings.replace(config, {"model.encoder": str(directory.absolute() / config.model.encoder)})
         vocabulary = Vocabulary.load(
             directory, _fetched(directory, **manifest["vectors"]) if "vectors" in manifest else None
         )
-        return Trained(config, vocabulary, params, manifest["step"], manifest["evaluation"], seen.load(directory))
+        graph = (directory / GRAPH).read_bytes() if GRAPH in manifest["sha256"] else None
+        step, evaluation = manifest["step"], manifest["evaluation"]
+        return Trained(config, vocabulary, params, step, evaluation, seen.load(directory), graph)
+
+
+def weight_offsets(params: Any) -> dict[str, int]:
+    """Where each weight starts in the file of them."""
+    packed = _packed(params)
+    start = 8 + int.from_bytes(packed[:8], "little")
+    return {name: start + entry["data_offsets"][0] for name, entry in json.loads(packed[8:start]).items()}
+
+
+def _packed(params: Any) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(x, order="C") for name, x in settings.flatten(params).items()})
 
 
 def _named_vectors(trained: Trained) -> dict[str, str]:
     source = trained.config.data.vectors
-    if source != GLOVE and not re.fullmatch(r"spacy:\w+", source):
+    if source not in (GLOVE, files.BUILTIN) and not re.fullmatch(r"spacy:\w+", source):
         raise InputError(
-            f"an export can do without only vectors that others can fetch: {GLOVE} or spacy:NAME, not {source}"
+            f"an export can do without only vectors that others can fetch: {files.BUILTIN}, {GLOVE} or spacy:NAME, "
+            f"not {source}"
         )
     return {"source": source, "sha256": trained.vocabulary.vectors.checksum()}
 
@@ -114,6 +133,10 @@ def without_folders(config: Config) -> Config:
     """An export is for sharing, so it names its sources without saying where they lie."""
     values = settings.flatten(config)
     paths = {key: values[key] for key in ("data.train", "data.eval", "data.vectors", "train.init_from") if values[key]}
-    return settings.replace(
-        config, {key: path if path.startswith("tfds:") else PurePath(path).name for key, path in paths.items()}
-    )
+    paths |= {key: values[key] for key in ("model.encoder", "data.teacher") if re.match(r"[/.~]", values[key] or "")}
+
+    def named(path: str) -> str:
+        return path if path.startswith("tfds:") else PurePath(path).name
+
+    extras = tuple(map(named, config.data.extra_train))
+    return settings.replace(config, {"data.extra_train": extras} | {key: named(path) for key, path in paths.items()})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rcqa_jax.config import Config
 from rcqa_jax.errors import InputError
-from rcqa_jax.files import BUILTIN, BUILTIN_READER
+from rcqa_jax.files import BUILTIN, BUNDLED_READERS
 from rcqa_jax.storage import export
 from rcqa_jax.storage.run import MANIFEST, Run
 from rcqa_jax.storage.trained import Trained
@@ -43,7 +43,7 @@ def refuse_code(blocks: Sequence[str], directory: str | os.PathLike[str]) -> Non
 
 
 def check_trained(directory: str | os.PathLike[str], role: str = "the model") -> Path:
-    path = BUILTIN_READER if directory == BUILTIN else Path(directory).expanduser()
+    path = BUNDLED_READERS.get(directory) or Path(directory).expanduser()  # type: ignore[arg-type]
     if not any((path / name).is_file() for name in (MANIFEST, export.MANIFEST)):
         problem = f"has neither {MANIFEST} nor {export.MANIFEST}" if path.is_dir() else "is not a folder"
         raise InputError(

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from rcqa_jax import files
 from rcqa_jax.errors import InputError
+from rcqa_jax.storage import export, seen
 
 # Each kind of stored folder by its manifest, with the other names in it that are its own.
 _STORED = {
-    "run.json": ("checkpoints", "vocabulary", "eval.npz", "metrics.jsonl", "start.json", "seen.safetensors"),
-    "reader.json": ("words.json", "spelling.json", "weights.safetensors", "vectors.safetensors", "seen.safetensors"),
+    "run.json": ("checkpoints", "vocabulary", "eval.npz", "metrics.jsonl", "start.json", seen.FILE),
+    export.MANIFEST: ("words.json", "spelling.json", "vectors.safetensors", export.WEIGHTS, export.GRAPH, seen.FILE),
     "sweep.json": (),
 }
 

@@ -25,6 +25,8 @@ class Trained:
     evaluation: dict[str, Any]
     # Digests of the questions that it trained on, as far as they are known.
     seen: np.ndarray
+    # The network as an ONNX model, which only an export has.
+    graph: bytes | None = None
 
 
 def read_manifest(path: Path, newest_format: int) -> dict[str, Any]:

@@ -40,27 +40,29 @@ def _rejoined(match: re.Match[str]) -> str:
     )
 
 
-# Each rule reads what those before it have made. A replacement is text, or a function of the match.
-_RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
-    (re.compile(pattern), replacement)  # type: ignore[misc]
-    for pattern, replacement in (
+# Each rule reads what those before it have made. It is tried only on text that holds its sign, which is far quicker to
+# look for. A replacement is text, or a function of the match.
+_NOT_ASCII = "[^\0-\x7f]"
+_RULES: list[tuple[re.Pattern[str], re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
+    (re.compile(sign), re.compile(pattern), replacement)  # type: ignore[misc]
+    for sign, pattern, replacement in (
         # Soft hyphens and invisible marks. Joiners stay in scripts and emoji, where they mean something.
-        (f"\u00ad(?:{_LINE_END})?|[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]", ""),
-        (f"(?<={_LATIN})[\u200c\u200d]", ""),
-        (r"\w[\u0300-\u036f]{1,4}", lambda match: unicodedata.normalize("NFC", match[0])),
-        ("[\ufb00-\ufb06]", lambda match: unicodedata.normalize("NFKC", match[0])),
-        ("[\u2010\u2011]", "-"),
-        (rf"(?<={_LETTER})-{_LINE_END}(?={_LETTER})", _rejoined),
+        (_NOT_ASCII, f"\u00ad(?:{_LINE_END})?|[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]", ""),
+        ("[\u200c\u200d]", f"(?<={_LATIN})[\u200c\u200d]", ""),
+        ("[\u0300-\u036f]", r"\w[\u0300-\u036f]{1,4}", lambda match: unicodedata.normalize("NFC", match[0])),
+        (_NOT_ASCII, "[\ufb00-\ufb06]", lambda match: unicodedata.normalize("NFKC", match[0])),
+        (_NOT_ASCII, "[\u2010\u2011]", "-"),
+        (r"-\s", rf"(?<={_LETTER})-{_LINE_END}(?={_LETTER})", _rejoined),
         # A Markdown link's brackets and target, and the stars of emphasis.
-        (r"!?\[(?=[^\[\]\n]{1,200}\]\((?:[^()\s]|\(\w*\)){1,500}\))", ""),
-        (r"(?<=[^\s\[])\]\((?=\S*[/.#])(?:[^()\s]|\(\w*\)){1,500}\)", ""),
-        (r"(?<![\w*])\*{2,3}(?=\w)|(?<=[^\s*])\*{2,3}(?![\w*])", ""),
+        (r"\]\(", r"!?\[(?=[^\[\]\n]{1,200}\]\((?:[^()\s]|\(\w*\)){1,500}\))", ""),
+        (r"\]\(", r"(?<=[^\s\[])\]\((?=\S*[/.#])(?:[^()\s]|\(\w*\)){1,500}\)", ""),
+        (r"\*\*", r"(?<![\w*])\*{2,3}(?=\w)|(?<=[^\s*])\*{2,3}(?![\w*])", ""),
         # Footnote marks. After a word they may be an index or a power, so there they are only set apart.
-        (rf"(?<={_STOP})(?:{_MARK})+|(?<={_LETTER}{_STOP}){_SUPERSCRIPT}", " "),
-        (rf"(?<=[\w\]])(?={_MARK})|(?<={_LETTER}{{4}})(?={_SUPERSCRIPT})", " "),
+        (r"[\[⁰¹²³⁴-⁹]", rf"(?<={_STOP})(?:{_MARK})+|(?<={_LETTER}{_STOP}){_SUPERSCRIPT}", " "),
+        (r"[\[⁰¹²³⁴-⁹]", rf"(?<=[\w\]])(?={_MARK})|(?<={_LETTER}{{4}})(?={_SUPERSCRIPT})", " "),
     )
 ]
-
+_ANY_ASCII_SIGN = re.compile(r"-\s|[\[\]*]")
 
 # A dash between numbers or beside punctuation, which spaCy leaves inside one token.
 _DASH = re.compile(r"(?<=[^\s–—])(?=[–—])|(?<=[^\s–—][–—])(?=[^\s–—])")
@@ -68,9 +70,11 @@ _DASH = re.compile(r"(?<=[^\s–—])(?=[–—])|(?<=[^\s–—][–—])(?=[^\
 
 def normalise(text: str, splits_dashes: bool) -> Normalised:
     result = Normalised(text, range(len(text)), range(1, len(text) + 1))
-    for pattern, replacement in _RULES:
-        result = _replaced(result, pattern, replacement)
-    return _replaced(result, _DASH, " ") if splits_dashes else result
+    if text.isascii() and not _ANY_ASCII_SIGN.search(text):
+        return result
+    for sign, pattern, replacement in _RULES:
+        result = _replaced(result, pattern, replacement) if sign.search(result.text) else result
+    return _replaced(result, _DASH, " ") if splits_dashes and ("–" in text or "—" in text) else result
 
 
 def _replaced(

@@ -1,13 +1,15 @@
 """Text to tokens, by spaCy's blank tokeniser for a language."""
 
+import contextlib
 import functools
 import itertools
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rcqa_jax.errors import InputError
+from rcqa_jax.text import english
 from rcqa_jax.text.normalising import normalise
 
 # A word as the network sees it, and where it starts and ends in its text.
@@ -25,33 +27,51 @@ _LONG_RUN = re.compile(r"\S{200}")
 _LOCK = threading.Lock()
 
 
-def plain_tokens(text: str, language: str = "en") -> list[Token]:
-    """Whitespace is never a token."""
+def plain_tokens(text: str, language: str = "en", is_asked: bool = False) -> list[Token]:
+    """Whitespace is never a token. What people ask about in English gets the same tokens without spaCy's import."""
+    split = english.tokens if is_asked and language == "en" else functools.partial(_spacy_tokens, language, is_asked)
     # spaCy cannot encode a lone surrogate. One character takes its place, so offsets hold.
-    text = _SURROGATE.sub("\ufffd", text)
+    text = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
     cuts = [0, *(match.end() for match in _LONG_RUN.finditer(text)), len(text)]
-    with _LOCK:
-        return [
-            (word, start + token.idx, start + token.idx + len(word))
-            for start, stop in itertools.pairwise(cuts)
-            for token in _tokenizer(language)(text[start:stop])
-            if not (word := token.text).isspace()
-        ]
+    return [
+        (word, start + offset, start + offset + len(word))
+        for start, stop in itertools.pairwise(cuts)
+        for word, offset in split(text[start:stop])
+    ]
 
 
-def clean_tokens(text: str, language: str = "en", splits_dashes: bool = True) -> list[Token]:
+def clean_tokens(text: str, language: str = "en", splits_dashes: bool = True, is_asked: bool = False) -> list[Token]:
     """The tokens of the normalised text, with their places in the original."""
     normal, starts, ends = normalise(text, splits_dashes)
-    return [(word, starts[start], ends[end - 1]) for word, start, end in plain_tokens(normal, language)]
+    tokens = plain_tokens(normal, language, is_asked)
+    return tokens if normal is text else [(word, starts[start], ends[end - 1]) for word, start, end in tokens]
 
 
 TOKENIZERS: dict[str, Tokenizer] = {"plain": plain_tokens, "clean": clean_tokens}
 # People's own text is always normalised. A model that trained on a range of years as one token cannot read it as three.
-ASKING_TOKENIZERS: dict[str, Tokenizer] = {**TOKENIZERS, "plain": functools.partial(clean_tokens, splits_dashes=False)}
+ASKING_TOKENIZERS: dict[str, Tokenizer] = {
+    name: functools.partial(clean_tokens, splits_dashes=name == "clean", is_asked=True) for name in TOKENIZERS
+}
+
+
+def with_stops(split: Tokenizer, text: str, language: str) -> list[Token]:
+    """The network sees no line ends. A full stop keeps a heading or a list's item from running into what follows."""
+    tokens = []
+    for word, start, end in split(text, language):
+        tokens.append((word, start, end))
+        if text.startswith("\n\n", end) and word not in ".:;,!?":
+            tokens.append((".", end, end + 1))
+    return tokens
+
+
+def _spacy_tokens(language: str, forgets: bool, text: str) -> Iterable[tuple[str, int]]:
+    """Unless it forgets them, spaCy keeps every word that it has seen."""
+    with _LOCK, _tokenizer(language).vocab.memory_zone() if forgets else contextlib.nullcontext():
+        return [(word, token.idx) for token in _tokenizer(language)(text) if not (word := token.text).isspace()]
 
 
 @functools.cache
-def _tokenizer(language: str) -> Callable[[str], Any]:
+def _tokenizer(language: str) -> Any:
     try:
         import spacy  # Only here, so that a prepared dataset needs no spaCy.
 

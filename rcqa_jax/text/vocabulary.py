@@ -1,12 +1,13 @@
 """All that a reader knows about words: their vectors, its alphabet and its lemmas. A run keeps its own copy."""
 
+import array
 import collections
 import dataclasses
 import functools
 import gzip
 import json
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from rcqa_jax.text.vectors import Vectors, load_vectors
 # Character 0 pads. Rare characters all become character 1, so that it has been trained when a new one turns up.
 UNKNOWN_CHARACTER = 1
 MIN_WORDS_PER_CHARACTER = 5
+CACHED_WORDS = 20_000
 _SPELLING = "spelling.json"
 
 
@@ -46,18 +48,24 @@ class Vocabulary:
     def _character_ids(self) -> dict[str, int]:
         return {character: index for index, character in enumerate(self.alphabet, UNKNOWN_CHARACTER + 1)}
 
+    @functools.cached_property
+    def _known(self) -> Callable[[str], tuple[int, bytes, str, str]]:
+        """A word's row, its characters, its lower case and its lemma."""
+        vectors, lemmas, ids = self.vectors, self.lemmas, self._character_ids
+
+        @functools.lru_cache(CACHED_WORDS)
+        def known(word: str) -> tuple[int, bytes, str, str]:
+            characters = array.array("i", [ids.get(letter, UNKNOWN_CHARACTER) for letter in word[:WORD_CHARACTERS]])
+            padded = characters.tobytes().ljust(WORD_CHARACTERS * characters.itemsize, b"\0")
+            return vectors.row(word), padded, word.lower(), lemmas.get(word.lower(), word.lower())
+
+        return known
+
     def describe(self, words: Sequence[str]) -> Words:
         """The table that the network reads, with one row for each word."""
-        characters = np.zeros((len(words), WORD_CHARACTERS), np.int32)
-        for row, word in zip(characters, words, strict=True):
-            row[: len(word)] = [self._character_ids.get(letter, UNKNOWN_CHARACTER) for letter in word[:WORD_CHARACTERS]]
-        lower = [word.lower() for word in words]
-        return Words(
-            vector=np.array([self.vectors.row(word) for word in words], np.int32),
-            characters=characters,
-            lower=numbered(lower),
-            lemma=numbered([self.lemmas.get(word, word) for word in lower]),
-        )
+        rows, spelled, lower, lemmas = zip(*map(self._known, words), strict=True)
+        characters = np.frombuffer(bytearray().join(spelled), np.int32).reshape(-1, WORD_CHARACTERS)
+        return Words(np.array(rows, np.int32), characters, numbered(lower), numbered(lemmas))
 
     def save(self, directory: Path, with_table: bool = True) -> None:
         self.vectors.save(directory, with_table)

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from clu import parameter_overview
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from rcqa_jax import files
+from rcqa_jax.datasets.features import with_features
 from rcqa_jax.datasets.pipeline import training_batches
 from rcqa_jax.datasets.plan import TrainingPlan
 from rcqa_jax.errors import DivergedError
 from rcqa_jax.inference.calibration import Calibration
-from rcqa_jax.inference.ensemble import member_verdicts
+from rcqa_jax.inference.ensemble import EVERYDAY, member_verdicts
 from rcqa_jax.inference.evaluation import evaluate, question_f1s, raw_outcomes
 from rcqa_jax.inference.scorer import Scorer
 from rcqa_jax.model.network import Network, check_params, initial_params
@@ -24,6 +26,7 @@ from rcqa_jax.storage.checkpoints import Checkpoints
 from rcqa_jax.storage.run import Run, claimed, reporting_a_full_disk
 from rcqa_jax.storage.selection import selection_error
 from rcqa_jax.training.devices import Devices, to_host
+from rcqa_jax.training.lessons import with_lesson
 from rcqa_jax.training.logs import Logs
 from rcqa_jax.training.setup import Job, Request, check_inputs, prepare
 from rcqa_jax.training.step import Learner, StepMetrics, TrainState
@@ -80,7 +83,10 @@ class Loop:
     def __init__(self, job: Job, run: Run, devices: Devices, checkpoints: Checkpoints, logs: Logs, stop: Stop) -> None:
         self.job, self.devices, self.checkpoints, self.logs, self.stop = job, devices, checkpoints, logs, stop
         self._run = run
-        self._kept_calibration = (job.parent.evaluation if job.parent else run.start()).get("calibration", {})
+        inherited = job.parent.evaluation if job.parent else run.start()
+        self._kept_calibration = inherited.get("calibration", {})
+        # It is fitted to real questions about whole folders, which an evaluation set is not.
+        self._everyday = {EVERYDAY: inherited[EVERYDAY]} if EVERYDAY in inherited else {}
         self.config = config = job.manifest.config
         self.learner = Learner(
             Network(config.model, job.vocabulary.alphabet_size), config.optimizer, job.manifest.horizon
@@ -102,6 +108,10 @@ class Loop:
         batches = training_batches(job.rows, job.words, self.plan.between(first_step, job.steps, devices.local_share))
 
         for step, batch in enumerate(batches, first_step + 1):
+            if job.lessons:
+                batch = with_lesson(batch, job.lessons)
+            if job.features:
+                batch = batch._replace(inputs=with_features(batch.inputs, job.features))
             shape = tuple(array.shape for array in jax.tree.leaves(batch))
             if is_new := shape not in shapes:
                 shapes.add(shape)
@@ -127,13 +137,19 @@ class Loop:
 
     def _new_state(self) -> TrainState:
         weights_key, dropout_key = np.asarray(jax.random.split(jax.random.PRNGKey(self.config.seed)))
-        params = self.job.parent.params if self.job.parent else self._initial_params(weights_key)
+        parent, model = self.job.parent, self.config.model
+        params = parent.params if parent else self._initial_params(weights_key)
+        if parent and (model.encoder_size, model.relevance_head) != (
+            parent.config.model.encoder_size,
+            parent.config.model.relevance_head,
+        ):
+            params = unflatten_dict(flatten_dict(self._initial_params(weights_key)) | flatten_dict(params))
         check_params(self.learner.network, params, self._vector_size)
         if self.devices.is_lead:
             self._run.parameters_file.write_text(parameter_overview.get_parameter_overview(params, include_stats=False))
         log.info(
             "%s parameters, listed in %s.",
-            f"{parameter_overview.count_parameters(params):,}",
+            f"{parameter_overview.count_parameters(params):,.0f}",
             self._run.parameters_file,
         )
         return self.devices.replicate(jax.jit(self.learner.initial_state)(params, dropout_key))
@@ -176,23 +192,26 @@ class Loop:
                 return None
             spans[row] = scored
         outputs = [spans[row] for row in range(len(spans))]
-        if not np.isfinite([start[0] + end[0] for start, end in outputs]).all():
+        if not np.isfinite([start[0] + end[0] for start, end, _ in outputs]).all():
             raise self._diverged(step, "evaluation")
-        outcomes = raw_outcomes(excerpts, outputs, decode.max_answer_tokens)
+        outcomes = raw_outcomes(excerpts, outputs)
         calibration = Calibration(**self._kept_calibration)
         if step:
             calibration = Calibration.fit(outcomes, decode.min_answerable_f1, kept=calibration)
         elif self.devices.is_lead:
-            f1s = question_f1s(excerpts.corpus, member_verdicts(excerpts, outputs, decode, calibration))
-            files.write_json(self._run.start_file, {"calibration": self._kept_calibration, "f1s": f1s.tolist()}, None)
-        scores = evaluate(excerpts, member_verdicts(excerpts, outputs, decode, calibration), [outputs])
+            f1s = question_f1s(excerpts.corpus, member_verdicts(excerpts, outputs, decode.abstain, calibration))
+            start = {"calibration": self._kept_calibration, **self._everyday, "f1s": f1s.tolist()}
+            files.write_json(self._run.start_file, start, None)
+        scores = evaluate(excerpts, member_verdicts(excerpts, outputs, decode.abstain, calibration), [outputs])
         self.logs.evaluated(step, scores)
 
         error = self.devices.largest(selection_error(scores))
         # Only scheduled evaluations count, so that a finished run that is extended equals one that never stopped.
         if step and step % self.job.eval_every == 0:
             state = self.devices.replicate(self.learner.after_evaluation(to_host(state), error))
-        self._save(step, state, {"scores": scores, "calibration": dataclasses.asdict(calibration)}, error)
+        self._save(
+            step, state, {"scores": scores, "calibration": dataclasses.asdict(calibration), **self._everyday}, error
+        )
         return state
 
     def _save(

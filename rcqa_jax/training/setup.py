@@ -3,25 +3,29 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from rcqa_jax.batch import Words
+from rcqa_jax.batch import Lesson, Words
 from rcqa_jax.config import Config, settings
 from rcqa_jax.datasets.augment import augmented
 from rcqa_jax.datasets.describe import describe_rows
+from rcqa_jax.datasets.features import RowFeatures, stored_features
 from rcqa_jax.datasets.rows import Rows, training_rows
 from rcqa_jax.datasets.sources import check_source, is_named, load_splits
 from rcqa_jax.errors import InputError
-from rcqa_jax.files import BUILTIN
+from rcqa_jax.files import BUNDLED_READERS
 from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.storage import seen
 from rcqa_jax.storage.load import check_trained, load_trained, refuse_code, stored_config
 from rcqa_jax.storage.run import Manifest, Run
 from rcqa_jax.storage.trained import Trained
+from rcqa_jax.text.encoder import open_encoder
 from rcqa_jax.text.vectors import check_vectors, is_vector_file
 from rcqa_jax.text.vocabulary import Vocabulary
+from rcqa_jax.training.lessons import lessons
 
 EXAMPLES_BETWEEN_EVALUATIONS = 50_000
 MAY_CHANGE_ON_RESUME = tuple(
@@ -29,7 +33,10 @@ MAY_CHANGE_ON_RESUME = tuple(
 )
 # Model settings that leave the weights' shapes and meaning alone, and so stay free in fine-tuning.
 _NOT_ARCHITECTURE = ("model.dropout", "model.dropout_per_sequence", "model.dtype", "model.answerability_weight")
-_INHERITED_UNLESS_SET = ("data.tokens", "decode.abstain", "decode.min_answerable_f1")
+# Parts that a trained model may gain in fine-tuning.
+_MAY_BE_ADDED = ("model.encoder", "model.relevance_head")
+_FILLED_IN = ("model.encoder_size", "model.encoder_sha256")
+_INHERITED_UNLESS_SET = ("data.tokens", "decode.abstain", "decode.min_answerable_f1", "decode.search_temperature")
 # Bundled configs set these, and runs that the same configs started without them must still go on.
 _KEPT_FROM_STORED = ("model.character_scale", "model.question_null", "data.tokens")
 # The earlier and the present values of configs/finetune.py, for the same reason.
@@ -60,6 +67,8 @@ class Job:
     is_resumed: bool
     parent: Trained | None  # from `train.init_from`, until the run has its own checkpoint
     seen: np.ndarray
+    lessons: Lesson | None
+    features: Callable[[int], RowFeatures] | None
 
 
 def check_inputs(request: Request) -> None:
@@ -76,6 +85,8 @@ def check_inputs(request: Request) -> None:
     if source and not request.trust_code:
         refuse_code([block for block in inherited if block not in config.model.outside_blocks], source)
     check_source(config.data.train, "data.train")
+    for extra in config.data.extra_train:
+        check_source(extra, "data.extra_train")
     if config.data.eval:
         check_source(config.data.eval, "data.eval")
 
@@ -92,6 +103,9 @@ def prepare(request: Request) -> Job:
     for key in (*_KEPT_FROM_STORED, *_FINE_TUNING_CHANGES):
         if asked[key] not in (kept := settings.flatten(config)[key], settings.flatten(Config())[key]):
             log.info("%s stays %s, as in the stored model.", key, kept)
+
+    if encoder := open_encoder(config.model):
+        config = settings.replace(config, dict(zip(_FILLED_IN, (encoder.size, encoder.checksum), strict=True)))
 
     training, evaluation = load_splits(config.data)
     identities = {**_names(config), "data.train": training.fingerprint, "data.eval": evaluation.fingerprint}
@@ -130,6 +144,8 @@ def prepare(request: Request) -> Job:
         is_resumed=is_resumed,
         parent=source,
         seen=trained_on,
+        lessons=lessons(training, questions, rows, config),
+        features=stored_features(encoder, training, rows) if encoder else None,
     )
 
 
@@ -142,7 +158,7 @@ def _on_resume(request: Request) -> Config:
     outdated = [
         key for key, values in _FINE_TUNING_CHANGES.items() if stored.train.init_from and (old[key], new[key]) == values
     ]
-    return settings.replace(config, {key: old[key] for key in (*_KEPT_FROM_STORED, *outdated)})
+    return settings.replace(config, {key: old[key] for key in (*_KEPT_FROM_STORED, *_FILLED_IN, *outdated)})
 
 
 def _inheriting(source: Config, request: Request) -> Config:
@@ -153,6 +169,8 @@ def _inheriting(source: Config, request: Request) -> Config:
         return key in ours and (key in request.given or ours[key] != defaults.get(key))
 
     fixed = [key for key in ours | theirs if key.startswith("model.") and key not in _NOT_ARCHITECTURE]
+    fixed = [key for key in fixed if key not in _MAY_BE_ADDED or theirs[key] or not is_set(key)]
+    ours["model.encoder"] = settings.flatten(_with_absolute_paths(request.config))["model.encoder"]
     for key in (*fixed, "data.language"):
         if is_set(key) and ours[key] != theirs.get(key) and key not in _KEPT_FROM_STORED:
             raise InputError(
@@ -160,6 +178,9 @@ def _inheriting(source: Config, request: Request) -> Config:
                 "architecture; leave it out, as configs/finetune.py does"
             )
     inherited = *fixed, "data.language", "data.vectors", *(key for key in _INHERITED_UNLESS_SET if not is_set(key))
+    # Released runs took the default here, so only a model with an everyday rule passes it on.
+    if source.model.relevance_head and not is_set("decode.max_answer_tokens"):
+        inherited += ("decode.max_answer_tokens",)
     return settings.replace(request.config, {key: theirs[key] for key in inherited if key in theirs})
 
 
@@ -171,7 +192,8 @@ def _check_same_run(config: Config, run: Run) -> None:
     for key in _names(stored):
         if there[key] and Path(there[key]).is_absolute() and Path(there[key]).exists():
             old[key], new[key] = there[key], here[key]
-    fixed = [key for key in old | new if key not in (*MAY_CHANGE_ON_RESUME, "data.train", "data.eval")]
+    known_by_content = "data.train", "data.extra_train", "data.eval", "model.encoder" * bool(stored.model.encoder)
+    fixed = [key for key in old | new if key not in (*MAY_CHANGE_ON_RESUME, *known_by_content)]
     changed = [key for key in fixed if old.get(key) != new.get(key)]
     _refuse(run, [f"{key} is {old.get(key)} there and {new.get(key)} here" for key in changed])
 
@@ -196,7 +218,15 @@ def _with_absolute_paths(config: Config) -> Config:
         "data.train": not is_named(config.data.train),
         "data.eval": not is_named(config.data.eval or ""),
         "data.vectors": is_vector_file(config.data.vectors) and not config.train.init_from,
-        "train.init_from": config.train.init_from != BUILTIN,
+        "train.init_from": config.train.init_from not in BUNDLED_READERS,
+        "model.encoder": Path(config.model.encoder or "").expanduser().is_dir(),
     }
     paths = {key: values[key] for key in is_path if values[key] and is_path[key]}
-    return settings.replace(config, {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})
+    extras = tuple(each if is_named(each) else _absolute(each) for each in config.data.extra_train)
+    return settings.replace(
+        config, {"data.extra_train": extras} | {key: _absolute(path) for key, path in paths.items()}
+    )
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().resolve())

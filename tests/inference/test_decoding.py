@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import numpy as np
@@ -22,7 +23,7 @@ def reading_of(context, answers=None, question="Why?"):
 
 
 def verdict(excerpts, start, end, max_tokens=15, threshold=None):
-    raw = candidates(excerpts, [(np.log(start), np.log(end))], 0, max_tokens)
+    raw = candidates(dataclasses.replace(excerpts, max_answer_tokens=max_tokens), [(np.log(start), np.log(end))], 0)
     return verdicts.decide(raw, Calibration(), threshold)
 
 
@@ -75,7 +76,7 @@ def test_a_confident_answer_from_an_unrelated_paragraph_loses_to_a_fair_one():
         ends[-1] = 0.75 if excerpts.weights[row] == 1 else 0.99
         return np.log(ends), np.log(ends)
 
-    raw = candidates(excerpts, [pointing_at_the_last_token(row) for row in range(3)], 0, 15)
+    raw = candidates(excerpts, [pointing_at_the_last_token(row) for row in range(3)], 0)
     assert texts(excerpts, verdicts.decide(raw, Calibration(), None)) == ["rivers"]
 
 
@@ -101,12 +102,12 @@ def test_an_ensemble_abstains_when_its_members_do(rule):
 
 def test_a_vote_counts_a_span_that_members_chose_in_different_windows():
     corpus = Corpus.from_examples([Example("1", "a b c d e f", "Why?", None)])
-    excerpts = Excerpts.choose(corpus, DecodeConfig(window_tokens=4, window_stride=2))
+    excerpts = Excerpts.choose(corpus, DecodeConfig(window_tokens=4, window_stride=2, max_answer_tokens=1))
 
     def choosing(window, position, confidence):
         ends = np.log(np.full((2, 5), 0.01))
         ends[window, position] = np.log(confidence)
-        return verdicts.decide(candidates(excerpts, list(zip(ends, ends, strict=True)), 0, 1), Calibration(), None)
+        return verdicts.decide(candidates(excerpts, list(zip(ends, ends, strict=True)), 0), Calibration(), None)
 
     members = [choosing(0, 3, 0.6), choosing(1, 1, 0.6), choosing(1, 4, 0.7)]
     assert [texts(excerpts, member) for member in members] == [["c"], ["c"], ["f"]]
@@ -124,7 +125,7 @@ def test_every_rule_abstains_just_above_the_threshold(rule, seeds, threshold):
 @given(st.integers(0, 10**6), st.sampled_from([None, 0.3]))
 def test_a_calibrated_model_with_itself_decides_as_it_does_alone(rule, seed, threshold):
     excerpts, start, end = random_case(2, seed)
-    raw = candidates(excerpts, [(np.log(start), np.log(end))], 0, 15)
+    raw = candidates(excerpts, [(np.log(start), np.log(end))], 0)
     alone = verdicts.decide(raw, Calibration((0.5, 0.1, 2.0), (-0.2, 0.6, -1.0)), threshold)
     assert texts(excerpts, rule([alone, alone])) == texts(excerpts, alone)
 

@@ -13,14 +13,15 @@ from jax.sharding import Mesh
 
 from rcqa_jax import InputError, Reader
 from rcqa_jax.cli.main import main
+from rcqa_jax.config import settings
 from rcqa_jax.datasets.formats import read_examples
-from rcqa_jax.documents.folders import MAX_CHARACTERS
+from rcqa_jax.documents.formats import MAX_CHARACTERS
 from rcqa_jax.inference import scorer
 from rcqa_jax.model.network import forward
 from rcqa_jax.storage.export import export
 from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run
-from tests.helpers import CLEAN, INPUTS, TINY
+from tests.helpers import CLEAN, INPUTS, TINY, assert_same_answers
 
 EXAMPLES = read_examples(CLEAN)
 PAIRS = [(example.question, example.context) for example in EXAMPLES]
@@ -38,8 +39,7 @@ def test_answers_do_not_depend_on_their_batch(reader):
     alone = [reader.ask(*pair) for pair in PAIRS]
     assert [answer.text for answer in alone] == LEARNT
     batched = reader.ask_many([("Why?", FILLER), *PAIRS * 7])[1:]
-    for answer, expected in zip(batched, alone * 7, strict=True):
-        assert answer.as_dict() == pytest.approx(expected.as_dict(), abs=1e-4)
+    assert_same_answers(batched, alone * 7)
     assert reader.ask_many([]) == []
 
 
@@ -89,9 +89,9 @@ def test_files_and_folders_give_the_file_and_the_line(reader, rcqa, trained, tmp
 
     shown = rcqa("ask", QUESTION, "--file", tmp_path, "--model", trained)
     assert shown.out.splitlines()[1] == f"  {answer.file}:2: The ferry 🚢 leaves Pier 4 at [[07:15]]."
-    assert "Skipped 3 files" in shown.err
+    assert "Skipped 3: 1 damaged" in shown.err
     refused = rcqa("ask", QUESTION, "--file", tmp_path / "scan.pdf", "--model", trained)
-    assert (refused.status, "pdftotext" in refused.err) == (2, True)
+    assert (refused.status, "scan.pdf: damaged" in refused.err) == (2, True)
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
@@ -177,8 +177,9 @@ def test_fine_tuning_on_a_table_exports_a_reader_that_outlives_its_run(rcqa, tra
     assert rcqa("export", tmp_path / "run", "--out", tmp_path / "export").status == 0
     moved = (tmp_path / "export").rename(tmp_path / "moved")
     shutil.rmtree(tmp_path / "run")
-    assert Reader.load(moved).ask_many(PAIRS) == answers
-    assert {path.suffix for path in moved.iterdir()} == {".json", ".safetensors"}
+    assert Reader.load(moved, backend="jax").ask_many(PAIRS) == answers
+    assert_same_answers(Reader.load(moved, backend="onnx").ask_many(PAIRS), answers)
+    assert {path.suffix for path in moved.iterdir()} == {".json", ".safetensors", ".onnx"}
     assert str(tmp_path) not in (moved / "reader.json").read_text()
 
 
@@ -206,10 +207,16 @@ def test_an_export_without_its_vectors_finds_them_checks_them_and_says_how_to_ge
         ).status
         == 0
     )
-    assert "others can fetch" in rcqa("export", trained, "--out=slim", "--without-vectors").err
+    with pytest.raises(InputError, match="others can fetch"):
+        own = load_trained(trained)
+        export(
+            dataclasses.replace(own, config=settings.replace(own.config, {"data.vectors": "my.txt"})),
+            tmp_path / "x",
+            False,
+        )
     assert rcqa("export", "run", "--out=slim", "--without-vectors").status == 0
     assert not (tmp_path / "slim" / "vectors.safetensors").exists()
-    assert Reader.load("slim").ask_many(PAIRS) == Reader.load("run").ask_many(PAIRS)
+    assert_same_answers(Reader.load("slim").ask_many(PAIRS), Reader.load("run").ask_many(PAIRS))
     install(3)
     assert "another version of the word vectors" in rcqa("evaluate", CLEAN, "--model=slim").err
     shutil.rmtree("tiny_vectors")

@@ -1,0 +1,1 @@
+"""The ONNX Runtime back end, and the translation of the Flax network for it."""

@@ -1,0 +1,1 @@
+"""The HTTP face: a JSON API, Hugging Face's request, and a page."""
