@@ -23,6 +23,7 @@ from twin_client import torch_python
 from rcqa_jax import Index, InputError, Reader, metrics
 from rcqa_jax.cli.process import configure_logging
 from rcqa_jax.config import DataConfig, DecodeConfig
+from rcqa_jax.config.recipes import load_config
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.examples import Example
 from rcqa_jax.datasets.sources import load_examples
@@ -30,7 +31,7 @@ from rcqa_jax.datasets.teaching import opinions
 from rcqa_jax.documents.index import store_of
 from rcqa_jax.inference.answers import Answer
 from rcqa_jax.inference.asking import Wishes, ask_texts
-from rcqa_jax.inference.calibration import calibration_error
+from rcqa_jax.inference.calibration import best_threshold, calibration_error
 from rcqa_jax.inference.excerpts import Excerpts
 from rcqa_jax.inference.retrieval import retrieve
 from rcqa_jax.text.teacher import TORCH_PYTHON, converted_copy
@@ -42,6 +43,7 @@ from scripts.papers.dev_half import dev_half
 COLUMNS = {
     "questions": "questions",
     "f1": "F1",
+    "held_out_f1": "held out",
     "answerable_f1": "F1, answerable",
     "right": "right",
     "span_f1": "span F1",
@@ -65,6 +67,7 @@ class Said(NamedTuple):
     text: str
     score: float
     declines: bool
+    no_answer: float
 
 
 def squad_sets(source: str) -> Iterator[Set]:
@@ -99,7 +102,7 @@ def ours(model: str) -> Callable[[Set], list[Said]]:
 
     def said(answers: Sequence[Answer]) -> Said:
         best = next((answer for answer in answers if answer.text), answers[0])
-        return Said(best.text, best.score, not answers[0].text)
+        return Said(best.text, best.score, not answers[0].text, best.no_answer_probability)
 
     def answer(chosen: Set) -> list[Said]:
         if chosen.folder:
@@ -139,7 +142,8 @@ def peer(chosen: Set) -> list[Said]:
     def best(example: Example, texts: list[tuple[str, float]]) -> Said:
         each = [(text, weight * (1 - (o := heard[example.question, text]).no_answer), o) for text, weight in texts]
         text, belief, opinion = max(each, key=lambda one: one[1] * one[2].score)
-        return Said(text[opinion.start : opinion.end], belief * opinion.score, max(x for _, x, _ in each) < 0.5)
+        no_answer = 1 - max(x for _, x, _ in each)
+        return Said(text[opinion.start : opinion.end], belief * opinion.score, no_answer > 0.5, no_answer)
 
     return [best(*pair) for pair in asked]
 
@@ -163,7 +167,18 @@ def scores(chosen: Set, said: Sequence[Said]) -> dict[str, float]:
         result["calibration_error"] = round(
             calibration_error(np.array([x.score for x in said])[is_given], came_true[is_given]), 3
         )
+    if chosen.rule == "strict" and not chosen.is_large and len({each.title for each in chosen.examples}) > 1:
+        result["held_out_f1"] = held_out_f1(chosen.examples, np.array([x.no_answer for x in said]), f1)
     return result
+
+
+def held_out_f1(examples: Sequence[Example], no_answer: np.ndarray, f1: np.ndarray) -> float:
+    """With the threshold fitted on half of the articles and scoring the other half, both ways."""
+    half_of = np.unique([example.title for example in examples], return_inverse=True)[1] % 2
+    unanswerable = np.array([not example.answers for example in examples], float)
+    floor, columns = load_config("reader").decode.min_answerable_f1, (no_answer, unanswerable, f1)
+    thresholds = [best_threshold(*(x[half_of != half] for x in columns), min_answerable_f1=floor) for half in (0, 1)]  # type: ignore[misc]
+    return round(100 * float(np.where(no_answer > np.take(thresholds, half_of), unanswerable, f1).mean()), 1)
 
 
 def main() -> None:

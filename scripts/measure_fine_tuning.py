@@ -1,6 +1,6 @@
-"""Fine-tunes the bundled reader on more and more rows of a dataset, and prints what it gains there and loses elsewhere.
+"""Fine-tunes a reader on more and more rows of a dataset, and prints what it gains there and loses elsewhere.
 
-python -m scripts.measure_fine_tuning searches/train.json searches/dev.json dev-v2.0.json > results/fine_tuning.json
+python -m scripts.measure_fine_tuning searches/train.json searches/dev.json dev-v2.0.json --model runs/recommended
 
 Further arguments, such as --config.optimizer.learning_rate=1e-4, go to the training command.
 """
@@ -32,6 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("own", help="other questions of the same kind")
     parser.add_argument("other", help="questions of another kind")
     parser.add_argument("--rows", type=options.count, nargs="+", default=[50, 500, 5000])
+    parser.add_argument("--model", default="builtin", help="to start from; it must not have trained on these rows")
     arguments, overrides = parser.parse_known_args()
 
     def scores(model: str) -> dict[str, Any]:
@@ -40,12 +41,13 @@ if __name__ == "__main__":
             name: {key: round(each[key], 2) for key in ("f1", "span_f1", "total")} for name, each in results.items()
         }
 
-    examples, measured = load_examples(arguments.train), {0: scores("builtin")}
+    examples, measured = load_examples(arguments.train), {0: scores(arguments.model)}
     random.Random(0).shuffle(examples)
     with tempfile.TemporaryDirectory() as scratch:
         for count in arguments.rows:
             data, run = Path(scratch, f"{count}.json"), f"{scratch}/{count}"
             files.write_json(data, to_squad(examples[:count]))
-            outcome = rcqa("train", "--config=finetune", f"--config.data.train={data}", f"--workdir={run}", *overrides)
+            sources = f"--config.data.train={data}", f"--config.train.init_from={arguments.model}"
+            outcome = rcqa("train", "--config=finetune", *sources, f"--workdir={run}", *overrides)
             measured[count] = {**scores(run), "step": outcome["step"], "verdict": outcome["fine_tuning"]["verdict"]}
     options.print_json({"overrides": overrides, "rows": measured})

@@ -23,7 +23,8 @@ LOSS_RECORDS = 2
 def record(run: Run, config_name: str) -> dict[str, Any]:
     config = without_folders(run.manifest().config)
     used, defaults = settings.flatten(config), settings.flatten(load_config(config_name))
-    overrides = [f"--config.{key}={value}" for key, value in used.items() if value != defaults[key]]
+    changed = {key: value for key, value in used.items() if value != defaults[key]}
+    overrides = [f"--config.{key}={','.join(x) if isinstance(x, tuple) else x}" for key, x in changed.items()]
     training, evaluations = ([row for row in run.metrics() if row["split"] == split] for split in ("train", "eval"))
     losses = [row["loss"] for row in training]
     rates = [row["examples_per_second"] for row in training if "examples_per_second" in row]

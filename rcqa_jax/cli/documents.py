@@ -52,7 +52,7 @@ def ask(arguments: argparse.Namespace) -> None:
 
 
 def index_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="documents, or folders of them")
+    parser.add_argument("paths", nargs="+", type=options.name, metavar="PATH", help="documents, or folders of them")
     parser.add_argument("--out", required=True, type=options.path, metavar="FILE", help="the index to build or update")
     parser.add_argument("--model", metavar="M", help="a model with an encoder, to store what it searches by")
     parser.add_argument("--json", action="store_true", help="print what was done, with every name that was left out")
@@ -73,6 +73,8 @@ def index(arguments: argparse.Namespace) -> None:
         if encoder:
             encode(store_of(opened), encoder, store_of(opened).without_meaning(encoder.checksum))
         count = len(opened.names())
+        if not changes.forgotten:
+            refuse_if_empty(opened, arguments.paths)
     if arguments.json:
         options.print_json({"documents": count, **dataclasses.asdict(changes)})
     else:
@@ -118,7 +120,9 @@ def serve(arguments: argparse.Namespace) -> None:
 
 def _add_documents(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--file", action="extend", nargs="+", metavar="F", help="documents, or folders of them")
+    source.add_argument(
+        "--file", action="extend", nargs="+", type=options.name, metavar="F", help="documents, or folders of them"
+    )
     source.add_argument("--index", type=options.path, metavar="FILE", help="what `rcqa index` made")
     options.add_models(parser, rule="everyday")
     options.add_encoding(parser)
@@ -127,7 +131,7 @@ def _add_documents(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusi
 
 def _documents(arguments: argparse.Namespace) -> Index | None:
     if arguments.index:
-        if not arguments.index.is_file():
+        if not arguments.index.is_file() or not arguments.index.stat().st_size:
             raise InputError(f"there is no index {arguments.index}; `rcqa index PATH... --out FILE` makes one")
         return Index(arguments.index)
     if not arguments.file or arguments.file == ["-"]:
@@ -146,8 +150,9 @@ def _piped(arguments: argparse.Namespace) -> str | Index:
     try:
         if len(content) > formats.MAX_TEXT_BYTES or not formats.shows_its_format(content):
             return formats.text_of(content, arguments.encoding)
+        document = formats.text_of(content, arguments.encoding) if b"<" in content.lstrip()[:4] else content
     except UnreadableError as error:
         raise InputError(f"standard input: {error}") from None
     opened = Index()
-    opened.add("standard input", content)
+    opened.add("standard input", document)
     return opened

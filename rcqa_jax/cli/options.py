@@ -70,6 +70,13 @@ def path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def name(text: str) -> str:
+    """An unset shell variable must not stand for the current folder."""
+    if not text:
+        raise argparse.ArgumentTypeError("a path is empty")
+    return text
+
+
 def probability(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError(f"must be between 0 and 1, not {text}")

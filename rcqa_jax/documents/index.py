@@ -77,7 +77,8 @@ class Index:
             )
         except UnreadableError as error:
             raise InputError(f"{name}: {error}") from None
-        self._store.put(Entry.of_text(name)._replace(problem=document.lacks), _packed(document, name))
+        packed = _packed(document, name)
+        self._store.put(Entry.of_text(name)._replace(problem=document.lacks if packed else formats.NO_TEXT), packed)
 
     def remove(self, name: PathName) -> None:
         """Forgets a text that was added, or a file."""
@@ -94,7 +95,7 @@ class Index:
         for path in named:
             if _is_gone(path) and not any(Path(key).is_relative_to(os.path.realpath(path)) for key in known):
                 raise InputError(f"{path} does not exist")
-        gone = [key for key, entry in known.items() if entry.is_file and _is_gone(Path(key))]
+        gone = [key for key, entry in known.items() if entry.is_file and _has_left(entry)]
         changes.forgotten = sum(map(self._store.remove, gone))
 
         listed: dict[str, Path] = {}
@@ -104,7 +105,9 @@ class Index:
         pending, saved = list[tuple[Entry, list[Packed] | None]](), time.monotonic()
         bar = tqdm(listed.items(), "indexing", unit=" files", delay=1, leave=False, disable=None) if progress else None
         for key, file in bar or listed.items():
-            entry, packed = _looked_at(file, known.get(key) or Entry(key, ""), encoding)
+            # What was read stays as it is under another encoding, unless it is named together with one.
+            old = known[key] if key in known and (encoding == "utf-8" or file not in named) else Entry(key, "")
+            entry, packed = _looked_at(file, old, encoding)
             if entry.problem:
                 left_out[entry.problem.partition(";")[0]].append(str(file))
             changes.read += bool(packed)
@@ -140,17 +143,19 @@ def refuse_if_empty(index: Index, paths: Sequence[PathName]) -> None:
         entries = store_of(index).entries()
         named = (entries[key] for path in paths if (key := os.path.realpath(Path(path).expanduser())) in entries)
         problems = [f"{entry.name}: {entry.problem}" for entry in named]
-        if problems and all(problem.endswith(formats.NO_TEXT) for problem in problems):
+        if problems and all(problem.endswith(formats.NO_TEXT) for problem in problems):  # as an empty string is read
             return
-        raise InputError("\n".join(problems) or f"{', '.join(map(str, paths))} holds no document that can be read")
+        raise InputError(
+            "\n".join(problems) or f"{', '.join(map(str, paths)) or 'the list'} holds no document that can be read"
+        )
 
 
 def _looked_at(file: Path, old: Entry, encoding: str) -> tuple[Entry, list[Packed] | None]:
     """The file's entry as it is now, with its passages if they are not those that the index has."""
-    entry = old._replace(name=str(file))
+    entry = old._replace(name=str(file), place=str(file.absolute()))
     try:
         status = file.stat()
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {encoding} {READING}"
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {READING}"
         if stamp == old.stamp:
             return entry, None
         if stat.S_ISREG(status.st_mode) and status.st_size > formats.MAX_BYTES:
@@ -160,7 +165,7 @@ def _looked_at(file: Path, old: Entry, encoding: str) -> tuple[Entry, list[Packe
         with file.open("rb") as stream:
             content = stream.read(status.st_size or formats.MAX_TEXT_BYTES + 1)
         is_settled = time.time() > status.st_ctime + UNSETTLED_SECONDS
-        digest = f"{hashlib.sha256(content).hexdigest()} {encoding} {READING}"
+        digest = f"{hashlib.sha256(content).hexdigest()} {READING}"
         entry = entry._replace(stamp=stamp * is_settled, digest=digest)
         if digest == old.digest:
             return entry, None
@@ -168,6 +173,8 @@ def _looked_at(file: Path, old: Entry, encoding: str) -> tuple[Entry, list[Packe
         packed = _packed(document, str(file))
         return entry._replace(problem=document.lacks if packed else formats.NO_TEXT), packed
     except UnreadableError as error:
+        if error.reason.startswith(f"{formats.OTHER_ENCODING} "):  # The next update may name the right one.
+            entry = entry._replace(stamp="", digest="")
         return entry._replace(problem=str(error).encode(errors="replace").decode()), []
     except OSError as error:
         problem = "broken link" if isinstance(error, FileNotFoundError) else f"unreadable; {error.strerror}"
@@ -176,6 +183,11 @@ def _looked_at(file: Path, old: Entry, encoding: str) -> tuple[Entry, list[Packe
 
 def _packed(document: Document, name: str) -> list[Packed]:
     return [Packed.of(passage, name) for passage in passages(document)]
+
+
+def _has_left(entry: Entry) -> bool:
+    """Also if the link that led to it was removed, or leads elsewhere now."""
+    return _is_gone(Path(entry.key)) or os.path.realpath(entry.place) != entry.key
 
 
 def _is_gone(path: Path) -> bool:

@@ -2,11 +2,12 @@
 
 import bisect
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rcqa_jax.documents.prose import MINOR_HEADING, Block, Document, Piece, cut, trimmed
+from rcqa_jax.documents.prose import MINOR_HEADING, Block, Document, Piece, cutter, trimmed
 
 # Short blocks are joined up to about the length of the paragraphs that readers are trained on.
 JOINED_WORDS = 130
@@ -17,9 +18,12 @@ MAX_WORDS, STRIDE_WORDS = 300, 200
 MAX_HEADING_CHARACTERS = 300
 
 _WORD = re.compile(r"\S{1,40}")
-_QUESTION = re.compile(r"(?:(?:Q|Question)? ?[\d.]*[:.)]? )?(?:(?![.!?]\s)[\s\S]){8,200}\?")
+_QUESTION = re.compile(
+    r"(?:(?:Q|Question) ?[\d.]*[:.)] |\d[\d.]*\)? |(?=(?:Wh|How|Is |Are |Can|Do|Should|Will|May |Must |I )))"
+    r"(?:(?![.!?]\s)[\s\S]){5,200}\?"
+)
 # An answer is a slice of its file, so it may cross only markup that reads as prose, and no tag or link target.
-_EMPHASIS = re.compile(r"[\s*_`]*")
+_EMPHASIS = re.compile(r"(?:[\s*_`]|(?<=\n)>)*")
 
 Range = tuple[int, int]
 
@@ -91,8 +95,9 @@ def passages(document: Document) -> list[Passage]:
 
 def _sections(blocks: Sequence[Block]) -> Iterator[tuple[list[str], Block | None, list[Block]]]:
     """Each heading with those above it and the blocks under it. One that only has subheadings is left to those."""
-    path, body = list[Block](), list[Block]()
-    for block in [*filter(lambda block: block.pieces, map(_classified, blocks)), Block([], level=-1)]:
+    path, body, end = list[Block](), list[Block](), Block([], level=-1)
+    filled = [block._replace(pieces=pieces) for block in blocks if (pieces := trimmed(block.pieces))]
+    for block in itertools.starmap(_classified, itertools.pairwise([*filled, end, end])):
         if not block.level:
             body.append(block)
             continue
@@ -101,11 +106,12 @@ def _sections(blocks: Sequence[Block]) -> Iterator[tuple[list[str], Block | None
         path, body = [*(heading for heading in path if heading.level < block.level), block], []
 
 
-def _classified(block: Block) -> Block:
-    block = block._replace(pieces=trimmed(block.pieces))
+def _classified(block: Block, following: Block) -> Block:
+    """A paragraph that is one question heads the text after it, if there is any."""
     if len(block.text) > MAX_HEADING_CHARACTERS:
         return block._replace(level=0)
-    return block._replace(level=MINOR_HEADING) if not block.level and _QUESTION.fullmatch(block.text) else block
+    is_question = not block.level and not following.level and _QUESTION.fullmatch(block.text)
+    return block._replace(level=MINOR_HEADING) if is_question else block
 
 
 def _length(block: Block) -> int:
@@ -115,14 +121,14 @@ def _length(block: Block) -> int:
 def _groups(blocks: Sequence[Block]) -> Iterator[list[Block]]:
     group, length = list[Block](), 0
     for block in blocks:
-        words = [match.span() for match in _WORD.finditer(block.text)]
+        words, cut = [match.span() for match in _WORD.finditer(block.text)], cutter(block.pieces)
         if length + len(words) > JOINED_WORDS and length > LEAD_IN_WORDS:
             yield group
             group, length = [], 0
         for first in range(0, len(words) - MAX_WORDS, STRIDE_WORDS):
-            yield [*group, Block(cut(block.pieces, words[first][0], words[first + MAX_WORDS - 1][1]))]
+            yield [*group, Block(cut(words[first][0], words[first + MAX_WORDS - 1][1]))]
             group, length = [], 0
-        group.append(Block(cut(block.pieces, words[-MAX_WORDS:][0][0], words[-1][1])))
+        group.append(Block(cut(words[-MAX_WORDS:][0][0], words[-1][1])))
         length += len(words[-MAX_WORDS:])
     yield group
 

@@ -1,7 +1,9 @@
 """What every format is read into: blocks of prose whose pieces know their place in the source."""
 
+import bisect
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 # Below any heading that a format marks: a term in a list of definitions, or a question on a line of its own.
@@ -10,8 +12,12 @@ MINOR_HEADING = 9
 MAX_CELL_WORDS = 120
 # How far ahead a parser's text is looked for. Markup that is longer than this must be skipped explicitly.
 REACH = 5_000
+# A single word is found nearly anywhere, so it is not looked for far.
+WORD_REACH = 100
 
-_COLUMN_NAME = re.compile(r"\D{1,40}")
+_COLUMN_NAME = re.compile(r"\D{1,40}|(?:19|20)\d\d")
+# Beside a single other column, what is not in sentence case is more likely a value.
+_SECOND_OF_TWO = re.compile(r"[^\W\d_]+(?: [a-z(][^\d\s]*){0,2}")
 
 
 class Piece(NamedTuple):
@@ -52,16 +58,16 @@ class Cursor:
     def __init__(self, source: str) -> None:
         self.source, self.position = source, 0
 
-    def take(self, text: str) -> list[Piece]:
+    def take(self, text: str, reach: int = REACH) -> list[Piece]:
         """A line at a time, since parsers take away indentation and expand tabs."""
         pieces = []
         for part in filter(None, re.split(r"(\s{2,}|\n)", text)):
-            start = -1 if part.isspace() else self.source.find(part, self.position, self.position + REACH + len(part))
+            start = -1 if part.isspace() else self.source.find(part, self.position, self.position + reach + len(part))
             if start >= 0:
                 self.position = start + len(part)
                 pieces.append(Piece(part, start, self.position))
             elif len(words := re.split(r"(?<=\S)( )(?=\S)", part)) > 1:  # One of its spaces may have been a tab.
-                pieces += (piece for word in words for piece in self.take(word))
+                pieces += (piece for word in words for piece in self.take(word, WORD_REACH))
             else:
                 pieces.append(Piece(part))
         return pieces
@@ -71,7 +77,9 @@ class Cursor:
         return [piece._replace(text=meant) for piece in self.take(written)[:1]]
 
 
-def table_blocks(rows: Sequence[Sequence[Sequence[Block]]], has_header: bool) -> Iterator[Block]:
+def table_blocks(
+    rows: Sequence[Sequence[Sequence[Block]]], has_header: bool, has_row_names: bool = False
+) -> Iterator[Block]:
     """Each row as one sentence, with its columns' names. A first row that only looks like a header is also kept."""
     cells = [[Block(list(_spaced(cell))) for cell in row] for row in rows if row]
     blocks = [block for row in rows for cell in row for block in cell]
@@ -83,11 +91,12 @@ def table_blocks(rows: Sequence[Sequence[Sequence[Block]]], has_header: bool) ->
         yield from blocks
         return
     names = [" ".join(cell.text.split()).rstrip(":") for cell in cells[0]]
-    if not has_header and not all(map(_COLUMN_NAME.fullmatch, names[1:] or [""])):
+    looks = _SECOND_OF_TWO if len(names) == 2 else _COLUMN_NAME
+    if not has_header and (has_row_names or not all(map(looks.fullmatch, names[1:] or [""]))):
         names = []
     for number, row in enumerate(cells):
         if number or not has_header:
-            yield _row(row, names if number and len(row) == len(names) else [""] * len(row))
+            yield _row(row, names[: len(row)] if number and len(row) <= len(names) else [""] * len(row))
 
 
 def _row(cells: Sequence[Block], names: Sequence[str]) -> Block:
@@ -104,19 +113,24 @@ def _spaced(blocks: Iterable[Block]) -> Iterator[Piece]:
         yield from (*trimmed(block.pieces), Piece(" "))
 
 
-def cut(pieces: Sequence[Piece], start: int, end: int) -> list[Piece]:
-    """The pieces of a range of their joined text."""
-    kept, position = [], 0
-    for piece in pieces:
-        first, last = max(start - position, 0), min(end - position, len(piece.text))
-        position += len(piece.text)
-        if first < last and piece.start is not None and piece.end == piece.start + len(piece.text):
-            kept.append(Piece(piece.text[first:last], piece.start + first, piece.start + last))
-        elif first < last:
-            kept.append(piece._replace(text=piece.text[first:last]))
-    return kept
+def cutter(pieces: Sequence[Piece]) -> Callable[[int, int], list[Piece]]:
+    """It gives the pieces of any range of their joined text."""
+    positions = [0, *itertools.accumulate(len(piece.text) for piece in pieces)]
+
+    def cut(start: int, end: int) -> list[Piece]:
+        kept = []
+        for index in range(bisect.bisect_right(positions, start) - 1, bisect.bisect_left(positions, end)):
+            piece = pieces[index]
+            first, last = max(start - positions[index], 0), min(end - positions[index], len(piece.text))
+            if first < last and piece.start is not None and piece.end == piece.start + len(piece.text):
+                kept.append(Piece(piece.text[first:last], piece.start + first, piece.start + last))
+            elif first < last:
+                kept.append(piece._replace(text=piece.text[first:last]))
+        return kept
+
+    return cut
 
 
 def trimmed(pieces: Sequence[Piece]) -> list[Piece]:
     text = Block(pieces).text
-    return cut(pieces, len(text) - len(text.lstrip()), len(text.rstrip()))
+    return cutter(pieces)(len(text) - len(text.lstrip()), len(text.rstrip()))

@@ -23,7 +23,7 @@ BUSY_SECONDS = 60
 
 # Numbers are never used twice, so one that was handed out cannot come to mean another passage.
 _TABLES = (
-    "documents(id INTEGER PRIMARY KEY, key BLOB UNIQUE, name BLOB, stamp TEXT, digest TEXT, problem TEXT)",
+    "documents(id INTEGER PRIMARY KEY, key BLOB UNIQUE, name BLOB, place BLOB, stamp TEXT, digest TEXT, problem TEXT)",
     "passages(id INTEGER PRIMARY KEY AUTOINCREMENT, document INTEGER, content BLOB)",
     "meanings(encoder TEXT, passage INTEGER, vector BLOB, PRIMARY KEY (passage, encoder))",
 )
@@ -35,7 +35,8 @@ class Entry(NamedTuple):
 
     key: str
     name: str
-    stamp: str = ""  # its size, its time and how it was read
+    place: str = ""  # the absolute path that it was found at, which may be a link
+    stamp: str = ""  # its size and its times
     digest: str = ""
     problem: str | None = None  # why it, or a part of it, could not be read
 
@@ -67,10 +68,16 @@ class Store:
     """Threads may share one. It keeps SQLite's rollback journal, so that it is one file and opens read-only."""
 
     def __init__(self, path: Path | None) -> None:
-        self._name, self._lock = path or "the index", threading.RLock()
+        self._path, self._name, self._lock = path, path or "the index", threading.RLock()
         self._meanings: tuple[object, np.ndarray, np.ndarray] | None = None
+        self._connect()
+
+    def _connect(self) -> None:
         with self._reporting():
-            self._database = sqlite3.connect(path or "", BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._database = sqlite3.connect(
+                self._path or "", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        self._inode, self._opened = self._inode_now(), object()
         try:
             self._open()
         except BaseException:
@@ -93,22 +100,28 @@ class Store:
             if self._database.in_transaction:
                 yield self._database
                 return
+            if self._inode_now() not in (None, self._inode):  # It was deleted and built again, or replaced.
+                self._database.close()
+                self._connect()
             self._database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             with self._database:
                 yield self._database
 
     def entries(self) -> dict[str, Entry]:
         with self.transaction() as database:
-            rows = database.execute("SELECT key, name, stamp, digest, problem FROM documents ORDER BY id").fetchall()
-        return {_text(key): Entry(_text(key), _text(name), *rest) for key, name, *rest in rows}
+            rows = database.execute(
+                "SELECT key, name, place, stamp, digest, problem FROM documents ORDER BY id"
+            ).fetchall()
+        return {_text(key): Entry(*map(_text, (key, name, place)), *rest) for key, name, place, *rest in rows}
 
     def put(self, entry: Entry, passages: Sequence[Packed] | None) -> None:
         """Without passages, the document keeps those that it has."""
         with self.transaction(writes=True) as database:
             (document,) = database.execute(
-                "INSERT INTO documents VALUES (NULL, :key, :name, :stamp, :digest, :problem) ON CONFLICT(key) "
-                "DO UPDATE SET name = :name, stamp = :stamp, digest = :digest, problem = :problem RETURNING id",
-                entry._asdict() | {"key": _bytes(entry.key), "name": _bytes(entry.name)},
+                "INSERT INTO documents VALUES (NULL, :key, :name, :place, :stamp, :digest, :problem) "
+                "ON CONFLICT(key) DO UPDATE "
+                "SET name = :name, place = :place, stamp = :stamp, digest = :digest, problem = :problem RETURNING id",
+                entry._asdict() | {field: _bytes(getattr(entry, field)) for field in ("key", "name", "place")},
             ).fetchall()[0]
             if passages is not None:
                 self._empty(document)
@@ -164,10 +177,15 @@ class Store:
                 self._meanings = (encoder, self.version()), np.array([number for number, _ in rows], int), vectors
             return self._meanings[1:]
 
-    def version(self) -> tuple[int, int]:
+    def version(self) -> object:
         """It differs after any change, by this process or another."""
         with self.transaction() as database:
-            return database.execute("PRAGMA data_version").fetchone()[0], database.total_changes
+            return self._opened, database.execute("PRAGMA data_version").fetchone()[0], database.total_changes
+
+    def _inode_now(self) -> int | None:
+        with contextlib.suppress(OSError):
+            return self._path.stat().st_ino if self._path else None
+        return None
 
     def _select(self, condition: str, *values: int) -> list[Passage]:
         with self.transaction() as database:

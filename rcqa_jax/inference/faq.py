@@ -13,6 +13,7 @@ MAX_ANSWER_WORDS = 40
 
 _NUMBERING = re.compile(r"^(?:Q|Question)? ?[\d.]*[:.)]?\s")
 _ASKING_WORDS = {"how", "when", "where", "who", "why"}
+_NEGATIONS = {"no", "not", "t", "canno", "never", "witho"}  # as stems
 _OPENING = re.compile(rf"\s*(?:A(?:nswer)?\d*[:.]\s+)?((?:\S*[^\s.!?]\s+(?=\S)){{0,{MAX_ANSWER_WORDS}}}\S+)")
 
 
@@ -30,7 +31,7 @@ def matching_entry(question: str, passages: Sequence[Passage]) -> tuple[int, flo
 def opening(passage: Passage) -> tuple[int, int] | None:
     """The first sentence under the heading, as far as its first stretch goes."""
     sentences = (_OPENING.match(passage.text, *stretch) for stretch in passage.stretches if stretch[0] >= passage.body)
-    return next((match.span(1) for match in sentences if match and re.search(r"\w\w", match[1])), None)
+    return next((match.span(1) for match in sentences if match and re.search(r"\w", match[1])), None)
 
 
 def _likeness(first: str, second: str) -> float:
@@ -38,4 +39,6 @@ def _likeness(first: str, second: str) -> float:
     if all(kinds) and kinds[0].isdisjoint(kinds[1]):
         return 0.0
     one, other = ({term.removesuffix("s")[:STEM_CHARACTERS] for term in search.terms(text)} for text in (first, second))
+    if (one - other and other - one) or not _NEGATIONS.isdisjoint(one ^ other):  # It asks something else.
+        return 0.0
     return len(one & other) / max(len(one | other), 1)

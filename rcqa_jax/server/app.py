@@ -60,6 +60,7 @@ def make_app(service: Service, token: str | None = None) -> fastapi.FastAPI:
         return HTMLResponse((STATIC / "index.html").read_bytes(), headers={"Content-Security-Policy": _POLICY})
 
     @app.get("/health")
+    @app.head("/health", include_in_schema=False)
     async def health() -> schema.Health:
         """It listens only once it can answer."""
         return service.health()
@@ -79,6 +80,8 @@ def make_app(service: Service, token: str | None = None) -> fastapi.FastAPI:
         request: fastapi.Request, name: Annotated[str, fastapi.Query(max_length=255)] = "document"
     ) -> Response:
         """Keeps the file in the body for a while, to ask about. The name is a label, whose suffix gives the format."""
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            raise HTTPException(415, "send the file itself as the body, as `curl --data-binary @FILE` does")
         return await uploads(service.upload, name, await request.body())
 
     @api.get("/source/{source}", response_model=list[schema.Passage])
@@ -96,9 +99,9 @@ def make_app(service: Service, token: str | None = None) -> fastapi.FastAPI:
 
 async def _as_message(_: fastapi.Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        problems = (
-            f"{'.'.join(map(str, each['loc'][1:])) or 'the JSON body'}: {each['msg']}" for each in error.errors()
-        )
+        problems = [f"{'.'.join(map(str, each['loc'][1:]))}: {each['msg']}" for each in error.errors()]
+        if any(each["type"] == "json_invalid" or not each["loc"][1:] for each in error.errors()):
+            problems = ["the body must be a JSON object, sent with `Content-Type: application/json`"]
         error = InputError("; ".join(problems))
     return error_response(error if isinstance(error, HTTPException) else HTTPException(422, str(error)))
 

@@ -51,7 +51,7 @@ class Guard:
     def _refusal(self, scope: Scope, headers: Headers) -> HTTPException | None:
         host = headers.get("host", "")
         if self._token:
-            is_public = scope["method"] == "GET" and (
+            is_public = scope["method"] in ("GET", "HEAD") and (
                 scope["path"] in _PUBLIC or scope["path"].startswith(_PUBLIC_FOLDERS)
             )
             scheme, _, given = headers.get("authorization", "").partition(" ")

@@ -67,6 +67,8 @@ class Service:
     def upload(self, name: str, content: bytes) -> schema.Uploaded:
         index, key = Index(), secrets.token_hex(16)
         index.add(name, content)
+        if not index.names():
+            raise InputError(f"{name} holds no text")
         with self._lock:
             self._uploads[key] = index
             while len(self._uploads) > KEPT_UPLOADS:

@@ -55,6 +55,35 @@ def test_an_update_reads_only_what_changed_and_forgets_what_is_gone(reader, note
         assert reader.ask("What is the ferry named?", index).file == "ticket-41"
 
 
+def test_files_in_two_encodings_stay_in_one_index(reader, notes):
+    (notes / "old.txt").write_bytes("The café is owned by Zoë.".encode("cp1252"))
+    (notes / "new.txt").write_bytes("The mill is owned by Åse.".encode())
+    with Index() as index:
+        assert [index.update(notes, encoding=each).read for each in ("utf-8", "cp1252", "utf-8")] == [3, 1, 0]
+        assert [reader.ask(f"Who owns the {what}?", index, threshold=1).text for what in ("café", "mill")] == [
+            "Zoë",
+            "Åse",
+        ]
+
+
+def test_a_link_that_is_removed_takes_its_document_with_it(notes):
+    (notes.parent / "elsewhere.txt").write_text("Words.")
+    (notes / "link.txt").symlink_to("../elsewhere.txt")
+    with Index() as index:
+        assert counts(index.update(notes)) == (3, 0, 0)
+        (notes / "link.txt").unlink()
+        assert counts(index.update(notes)) == (0, 2, 1)
+
+
+def test_an_open_index_follows_its_file_when_that_is_built_again(notes):
+    with Index("docs.rcqa") as first:
+        first.update(notes)
+        (notes.parent / "docs.rcqa").unlink()
+        with Index("docs.rcqa") as second:
+            second.add("new", "Words.")
+        assert first.names() == ["new"]
+
+
 def test_a_text_from_memory_is_replaced_and_removed_by_name(reader):
     with Index() as index:
         assert reader.ask(WALL, index).text == ""
@@ -101,7 +130,7 @@ def test_all_that_is_left_out_is_counted_and_named_every_time(rcqa, notes, monke
         report = json.loads(result.out)
         assert {reason.split()[0]: [name[6:] for name in names] for reason, names in report["left_out"].items()} == {
             "encrypted": ["secret.pdf"],
-            "scanned,": ["scan.pdf"],
+            "scanned": ["scan.pdf"],
             "damaged": ["cut.docx"],
             "not": ["photo.jpg", "pipe"],
             "hidden": [".hidden.txt"],

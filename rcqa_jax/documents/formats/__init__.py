@@ -1,5 +1,6 @@
 """Chooses a file's reader by its name and its first bytes. Each reader's library is imported only when needed."""
 
+import codecs
 import contextlib
 import gzip
 import importlib
@@ -19,6 +20,7 @@ MAX_TEXT_BYTES = 4 * MAX_CHARACTERS
 # Of a PDF or a Word file, which are mostly pictures, once unpacked.
 MAX_BYTES = 200_000_000
 OTHER_KIND = "not a kind of document that can be read"
+OTHER_ENCODING = "not in"
 NO_TEXT = "without any text"
 PARTLY_SCANNED = "read but for its scanned pages"
 
@@ -35,6 +37,8 @@ _KIND_OF_SUFFIX = {suffix: kind for kind, suffixes in _KINDS.items() for suffix 
 _DOCUMENT_NAME = re.compile(
     r"[^.]*|.*-\d+(\.\d+)+|(readme|news|faq|changelog|changes|licen[cs]e|copying|notice)\.(?!(py|js|json|c|h|sh)$).*"
 )
+_LONE_RETURN = re.compile(r"\r(?!\n)")
+_LEGACY_CHARSET = re.compile(rb"""(?is)\s*<.*?<meta[^>]*charset=["']?((?:windows|iso|shift|euc|gb|big|koi)[\w-]*)""")
 _LOOKS = {
     "html": re.compile(r"\A\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)", re.IGNORECASE),
     "rst": re.compile(r"^\.\. (?:[\w-]+::|_[\w -]+:|\|)|`[^`\n]+ <\S+>`_", re.MULTILINE),
@@ -50,7 +54,7 @@ def may_be_document(name: str) -> bool:
 
 def shows_its_format(content: bytes) -> bool:
     """Whether it starts as a PDF, a Word file, gzip or a web page does."""
-    start = content[:1024].lstrip()
+    start = content[:1024].removeprefix(codecs.BOM_UTF8).lstrip()
     return start.startswith((b"%PDF-", b"PK\3\4", b"\x1f\x8b")) or bool(_LOOKS["html"].match(start.decode("latin-1")))
 
 
@@ -65,7 +69,8 @@ def read_document(stream: BinaryIO, name: str, encoding: str = "utf-8") -> Docum
 def read_text(text: str, name: str) -> Document:
     if len(text) > MAX_CHARACTERS:
         raise too_long()
-    kind = _KIND_OF_SUFFIX.get(_without_gzip(name).suffix)
+    text = _LONE_RETURN.sub("\n", text)
+    kind = "html" if _LOOKS["html"].match(text) else _KIND_OF_SUFFIX.get(_without_gzip(name).suffix)
     if kind in (None, "pdf", "word"):
         kind = next((kind for kind, look in _LOOKS.items() if look.search(text[:20_000])), "plain")
     with _reporting_damage():
@@ -73,17 +78,22 @@ def read_text(text: str, name: str) -> Document:
 
 
 def text_of(content: bytes, encoding: str) -> str:
-    """Line ends keep their length, so that offsets refer to the file."""
-    is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff")) or "16" in encoding or "32" in encoding
-    if b"\0" in content[:8192] and not is_wide:
-        raise UnreadableError(OTHER_KIND, "save it as PDF, Word's .docx, HTML, Markdown, reStructuredText or text")
+    """A file that declares its encoding is taken at its word. Line ends keep their length, so that offsets hold."""
+    check_encoding(encoding)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and "32" not in encoding:
+        encoding = "utf-16"
+    elif encoding == "utf-8" and (declared := _LEGACY_CHARSET.match(content[:1024])):
+        encoding = declared[1].decode()
+    if b"\0" in content[:8192] and "16" not in encoding and "32" not in encoding:
+        advice = "it holds NUL bytes. Save it as PDF, Word's .docx, HTML, Markdown, reStructuredText or UTF-8 text"
+        raise UnreadableError(OTHER_KIND, advice)
     if len(content) > MAX_TEXT_BYTES:
         raise too_long()
-    check_encoding(encoding)
     try:
-        return re.sub(r"\r(?!\n)", "\n", decode(content, encoding))
-    except InputError as error:
-        raise UnreadableError(f"not in {encoding.upper()}", str(error)) from None
+        return _LONE_RETURN.sub("\n", decode(content, encoding))
+    except InputError:
+        advice = "save it as UTF-8, or name its encoding with the command's --encoding, such as cp1252"
+        raise UnreadableError(f"{OTHER_ENCODING} {encoding.upper()}", advice) from None
 
 
 def too_long() -> UnreadableError:
@@ -113,10 +123,10 @@ def _read(stream: BinaryIO, name: str, encoding: str) -> Document:
         stream.seek(0)
     kind = "pdf" if start.lstrip().startswith(b"%PDF-") else "word" if start.startswith(b"PK\3\4") else None
     kind = kind or _KIND_OF_SUFFIX.get(_without_gzip(name).suffix)
-    if kind not in ("pdf", "word"):
+    if kind not in ("pdf", "word") or _LOOKS["html"].match(start.decode("latin-1")):
         return read_text(text_of(stream.read(MAX_TEXT_BYTES + 1), encoding), name)
     if start.startswith(b"\xd0\xcf\x11\xe0"):  # the container that Word puts an encrypted file in
-        raise UnreadableError("encrypted", "save a copy as .docx without its password")
+        raise UnreadableError("encrypted, or in Word's old format", "save a copy as .docx without a password")
     content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES or (kind == "word" and _unpacked_size(content) > MAX_BYTES):
         raise too_large()

@@ -31,6 +31,21 @@ _ENTITY = re.compile(r"(&#?\w+;?)")
 class _Table:
     rows: list[list[list[Block]]] = dataclasses.field(default_factory=list)
     has_header: bool = True
+    has_row_names: bool = False
+    # By row and column, the cell that reaches there from above or from the left.
+    spanned: dict[tuple[int, int], list[Block] | None] = dataclasses.field(default_factory=dict)
+
+    def start_cell(self, attributes: dict[str, str]) -> None:
+        """A cell that spans rows is repeated in each, as a label."""
+        number, row, cell = len(self.rows), self.rows[-1], list[Block]()
+        while (number, len(row)) in self.spanned:
+            row.append([Block([Piece(block.text)]) for block in self.spanned[number, len(row)] or ()])
+        spans = (attributes.get(name, "") for name in ("rowspan", "colspan"))
+        for below, right in itertools.product(
+            *(range(int(n) if re.fullmatch("[1-9]|[12][0-9]", n) else 1) for n in spans)
+        ):
+            self.spanned[number + below, len(row) + right] = None if right else cell
+        row.append(cell)
 
 
 def read(source: str) -> Document:
@@ -70,7 +85,9 @@ class _Parser(html.parser.HTMLParser):
             self._hidden_at = len(self._open)
         self._open.append(tag)
         if tag == "a":
-            self._in_jump = attributes.get("href", "").startswith("#")
+            self._in_jump = attributes.get("href", "").startswith("#") and {"td", "th", "dt"}.isdisjoint(
+                self._open[-3:]
+            )
         elif tag == "table":
             self._tables.append(_Table())
         elif self._tables and tag in ("tr", "td", "th"):
@@ -78,18 +95,23 @@ class _Parser(html.parser.HTMLParser):
             if tag == "tr" or not table.rows:
                 table.rows.append([])
             if tag != "tr":
-                table.rows[-1].append([])
+                table.start_cell(attributes)
+                table.has_row_names |= tag == "th" and len(table.rows) > 1
                 is_data = tag == "td" and "thead" not in self._open and len(table.rows[0]) > 1
                 table.has_header &= len(table.rows) > 1 or not is_data
 
     def handle_endtag(self, tag: str) -> None:
+        if re.fullmatch("h[1-6]", tag):  # As in a browser, it ends any heading.
+            tag = next((each for each in self._open if re.fullmatch("h[1-6]", each)), tag)
         if tag in self._open:
             self.close_to(len(self._open) - 1 - self._open[::-1].index(tag))
 
     def handle_data(self, data: str) -> None:
         in_banner = "header" in self._open and _CONTENT.isdisjoint(self._open) and not self._level()
-        if self._hidden_at is not None or in_banner:
+        if self._hidden_at is not None or in_banner or {"sup", "a"} <= set(self._open):  # a footnote's mark
             return
+        if "sup" in self._open and data[:1].isdigit() and self._pieces:
+            self._pieces.append(Piece("^" if self._pieces[-1].text[-1:].isdigit() else " "))
         line, column = self.getpos()
         start = self._line_starts[line - 1] + column
         end = start + 1 if data == "<" else self._source.find("<", start + 1)
@@ -110,14 +132,15 @@ class _Parser(html.parser.HTMLParser):
                 self._in_jump = False
             elif tag == "table":
                 table = self._tables.pop()
-                rows = list(table_blocks(table.rows, table.has_header))
+                rows = list(table_blocks(table.rows, table.has_header, table.has_row_names))
                 self._destination().extend(rows)
         if not depth:
             self._end_block()
 
     def _close_unclosed(self, tag: str) -> None:
-        if tag not in _INLINE and tag != "br" and self._open[-1:] == ["p"]:
-            self.close_to(len(self._open) - 1)
+        blocks = [depth for depth, each in enumerate(self._open) if each not in _INLINE or each in _NOT_PROSE]
+        if tag not in _INLINE | {"br", "script", "style"} and blocks and self._open[blocks[-1]] == "p":
+            self.close_to(blocks[-1])
         for depth in reversed(range(len(self._open) if tag in _ENDS else 0)):
             if self._open[depth] in _ENDS[tag]:
                 self.close_to(depth)
@@ -127,7 +150,7 @@ class _Parser(html.parser.HTMLParser):
     def _hides(self, tag: str, attributes: dict[str, str]) -> bool:
         names = f"{attributes.get('role', '')} {attributes.get('class', '')}".lower().split()
         return (
-            tag in _NOT_PROSE
+            (tag in _NOT_PROSE and not (tag == "button" and self._level()))  # as a question that unfolds its answer
             or (tag == "footer" and _CONTENT.isdisjoint(self._open))
             or (tag not in ("html", "body") and not _FURNITURE.isdisjoint(names))
             or "hidden" in attributes

@@ -11,7 +11,11 @@ from markdown_it.token import Token
 from rcqa_jax.documents.formats import html
 from rcqa_jax.documents.prose import Block, Cursor, Document, Piece, table_blocks
 
-_FRONT_MATTER = re.compile(r"---\r?\n(?=\w[\w-]*:).*?\n---\r?\n", re.DOTALL)
+_FRONT_MATTER = re.compile(r"(?:---\r?\n(?=(?:#[^\n]*\n)*\w[\w-]*:).*?\n---|\+\+\+\r?\n.*?\n\+\+\+)\r?\n", re.DOTALL)
+# The parser would take a footnote for a link's definition.
+_FOOTNOTE_MARK = re.compile(r"^\[\^\w{1,20}\]:", re.MULTILINE)
+_FOOTNOTE_CALL = re.compile(r"(\[\^\w{1,20}\])")
+_UNSEEN_TAG = re.compile(r"<(/?)(?:del|s|strike|script|style)\b", re.IGNORECASE)
 _LINK_TARGET = re.compile(r"[^\]]{0,20}\](?:\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\])?")
 
 
@@ -26,6 +30,7 @@ def _parser() -> MarkdownIt:
 def read(source: str) -> Document:
     front = _FRONT_MATTER.match(source)
     body = re.sub(r"[^\r\n]", " ", front[0]) + source[front.end() :] if front else source
+    body = _FOOTNOTE_MARK.sub(lambda mark: "-".ljust(len(mark[0])), body)
     return Document(source, list(_blocks(_parser().parse(body), Cursor(source))))
 
 
@@ -59,14 +64,16 @@ def _inline(tokens: Sequence[Token], cursor: Cursor) -> Iterator[Piece]:
         is_struck = token.type == "s_open" or (is_struck and token.type != "s_close")
         if token.type in ("text", "code_inline"):
             cursor.take(token.markup)
-            pieces = cursor.take(token.content)
-            yield from () if is_struck else pieces
+            for part in _FOOTNOTE_CALL.split(token.content) if token.type == "text" else [token.content]:
+                pieces = cursor.take(part)
+                yield from () if is_struck or (token.type == "text" and _FOOTNOTE_CALL.fullmatch(part)) else pieces
         elif token.type == "text_special":
             yield from cursor.take_as(token.markup, token.content)
         elif token.type in ("softbreak", "hardbreak"):
             yield Piece("\n")
         elif token.type == "html_inline":
             cursor.take(token.content)
+            is_struck = not tag[1] if (tag := _UNSEEN_TAG.match(token.content)) else is_struck
             yield Piece("\n" * token.content.lower().startswith("<br"))
         elif token.type == "image" or (token.type == "link_close" and token.markup != "autolink"):
             cursor.take(f"![{token.content}" if token.type == "image" else "")

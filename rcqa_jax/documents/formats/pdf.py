@@ -21,10 +21,12 @@ from rcqa_jax.errors import UnreadableError
 HEADING_SIZE, PARAGRAPH_GAP = 1.12, 1.25
 # A running header is among this many of a page's highest or lowest lines, on this many pages.
 EDGE_LINES, MIN_REPEATS = 2, 3
+# It stands this many times its own size from the body.
+EDGE_GAP = 1.8
 
 _LOCK = threading.Lock()  # PDFium is not thread-safe, even across documents.
 _LINE = re.compile(r"\S[^\r\n]*")
-_CONTENTS_ENTRY = re.compile(r"(?:\. ?){6}\s*\d+$")
+_CONTENTS_ENTRY = re.compile(r"(?:\. ?){6}\s*(\d{1,5})$")
 _BULLET = re.compile("[•◦▪‣] ")
 
 
@@ -46,8 +48,8 @@ def read(content: bytes) -> Document:
             raise UnreadableError("encrypted", "save a copy without its password") from None
         raise
     if not any(pages):
-        raise UnreadableError("scanned, with no text", "`ocrmypdf IN.pdf OUT.pdf` adds the text")
-    lines = [line for line in _without_running_headers(pages) if not _CONTENTS_ENTRY.search(line.text)]
+        raise UnreadableError("scanned or blank, with no text", "`ocrmypdf IN.pdf OUT.pdf` adds the text")
+    lines = [line for line in _without_running_headers(pages) if not _is_contents_entry(line, len(pages))]
     document = _document(lines or [line for page in pages for line in page])
     return document._replace(lacks=PARTLY_SCANNED) if scanned else document
 
@@ -88,15 +90,27 @@ def _without_running_headers(pages: Sequence[Sequence[Line]]) -> Iterator[Line]:
         return {(text, round(line.first_y / 4)) for text in (line.text, *texts)}
 
     by_height = [sorted(page, key=lambda line: line.first_y) for page in pages]
-    edges = {line for page in by_height for line in (*page[:EDGE_LINES], *page[-EDGE_LINES:])}
+    edges = {line for page in by_height for side in (page, page[::-1]) for line in _set_apart(side)}
     repeats = collections.Counter(form for line in edges for form in forms(line))
     needed = max(min(MIN_REPEATS, len(pages)), 2)
-    return (
-        line
-        for page in pages
-        for line in page
-        if line not in edges or all(repeats[form] < needed for form in forms(line))
-    )
+    running = {line for line in edges if any(repeats[form] >= needed for form in forms(line))}
+    # A short chapter's header recurs too seldom, but it stands where most pages have theirs.
+    heights = collections.Counter(round(line.first_y) for line in running)
+    running |= {line for line in edges if heights[round(line.first_y)] > max(len(pages) / 2, MIN_REPEATS)}
+    return (line for page in pages for line in page if line not in running)
+
+
+def _set_apart(from_the_edge: Sequence[Line]) -> Sequence[Line]:
+    """The outermost lines, as far as a wide gap follows them."""
+    pairs = itertools.pairwise(from_the_edge[: EDGE_LINES + 1])
+    gaps = [count for count, (a, b) in enumerate(pairs, 1) if abs(a.first_y - b.first_y) > EDGE_GAP * a.size]
+    return from_the_edge[: max(gaps, default=len(from_the_edge) == 1)]
+
+
+def _is_contents_entry(line: Line, pages: int) -> bool:
+    """A price list has such lines too."""
+    entry = _CONTENTS_ENTRY.search(line.text)
+    return entry is not None and pages >= MIN_REPEATS and int(entry[1]) <= pages
 
 
 def _document(lines: Sequence[Line]) -> Document:

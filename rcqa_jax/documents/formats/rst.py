@@ -16,6 +16,7 @@ _MARKS = nodes.substitution_reference, nodes.footnote_reference, nodes.citation_
 _DIRECTIVE = re.compile(r"\.\. +([\w:.+-]+?)::([^\n]*)\n?((?:[^\S\n]+:[\w-]+:(?: [^\n]*)?(?:\n|\Z))*)(.*)", re.DOTALL)
 _ROLE = re.compile(r":[\w:.+-]+:`[~!]?(.+?)(?:\s+<[^<>]*>)?`", re.DOTALL)
 _SILENT_DIRECTIVES = ("toctree", "index", "highlight", "include", "literalinclude", "raw", "currentmodule", "image")
+_LEAD_INS = {"versionadded": "New in version", "versionchanged": "Changed in version", "deprecated": "Deprecated since"}
 _CODE_DIRECTIVES = ("code", "code-block", "sourcecode", "doctest", "testcode")
 
 
@@ -40,7 +41,9 @@ def _parsed(text: str) -> nodes.document:
 
 
 def _blocks(node: Any, cursor: Cursor, depth: int) -> Iterator[Block]:
-    if isinstance(node, (*_NOT_PROSE, *_MARKS)):
+    if isinstance(node, nodes.image) and isinstance(node.parent, nodes.figure):
+        cursor.take(node.rawsource.partition("\n\n")[0])  # The rest is the figure's caption.
+    elif isinstance(node, (*_NOT_PROSE, *_MARKS)):
         cursor.take(node.rawsource)
     elif isinstance(node, nodes.system_message):
         for refused in node.findall(nodes.literal_block):
@@ -53,8 +56,7 @@ def _blocks(node: Any, cursor: Cursor, depth: int) -> Iterator[Block]:
     elif isinstance(node, nodes.title) and isinstance(node.parent, nodes.section):
         yield Block(list(_inline(node, cursor)), min(depth, MINOR_HEADING))
     elif isinstance(node, nodes.TextElement):
-        if not isinstance(node.parent, nodes.Admonition) or not isinstance(node, nodes.title):
-            yield Block(list(_inline(node, cursor)))
+        yield Block(list(_inline(node, cursor)))
     elif isinstance(node, nodes.Element):
         for child in node.children:
             yield from _blocks(child, cursor, depth + isinstance(node, nodes.section))
@@ -80,8 +82,10 @@ def _refused(text: str, cursor: Cursor, depth: int) -> Iterator[Block]:
             cursor.take(text)
             return
         cursor.take(f"{name}::")
-        if name not in (*_CODE_DIRECTIVES, "only"):
-            yield Block(cursor.take(argument))
+        if name not in (*_CODE_DIRECTIVES, "only") and "`" in argument:
+            yield from _blocks(_parsed(argument.strip()), cursor, depth)
+        elif name not in (*_CODE_DIRECTIVES, "only"):
+            yield Block([Piece(_LEAD_INS.get(name, "")), *cursor.take(argument)])
         cursor.take(options)
         if name in _CODE_DIRECTIVES:
             yield Block(cursor.take(body))
@@ -97,6 +101,9 @@ def _inline(node: Any, cursor: Cursor) -> Iterator[Piece]:
             yield from cursor.take(part)
     elif isinstance(node, _MARKS) or (isinstance(node, nodes.reference) and node.rawsource.startswith("|")):
         cursor.take(node.rawsource)
+        meant = node.document and node.document.substitution_defs.get(node.rawsource.strip("|_"))
+        if meant and not any(meant.findall(nodes.image)):
+            yield Piece(meant.astext())
     elif isinstance(node, nodes.Element) and isinstance(node, nodes.Inline) and node.rawsource and node.children:
         role, start = _ROLE.fullmatch(node.rawsource), cursor.position
         written = [piece.start for piece in cursor.take(node.rawsource) if piece.start is not None]
