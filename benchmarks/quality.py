@@ -22,7 +22,7 @@ from twin_client import torch_python
 
 from rcqa_jax import Index, InputError, Reader, metrics
 from rcqa_jax.cli.process import configure_logging
-from rcqa_jax.config import DataConfig, DecodeConfig
+from rcqa_jax.config import DataConfig
 from rcqa_jax.config.recipes import load_config
 from rcqa_jax.datasets.corpus import Corpus
 from rcqa_jax.datasets.examples import Example
@@ -118,17 +118,15 @@ def peer(chosen: Set) -> list[Said]:
     """It reads the passages that our word search finds, with the same weights, and declines by its own rule."""
     if not converted_copy(PEER).exists() and TORCH_PYTHON not in os.environ:
         os.environ[TORCH_PYTHON] = torch_python()
+    decode = load_config("reader").decode
     reading: list[list[tuple[str, float]]] = [[(each.context, 1.0)] for each in chosen.examples]
     if chosen.folder:
         found = (
-            retrieve(store_of(chosen.folder), e.question, None, DecodeConfig.search_temperature)
-            for e in chosen.examples
+            retrieve(store_of(chosen.folder), e.question, None, decode.search_temperature) for e in chosen.examples
         )
         reading = [[(p.text, weight) for p, weight in zip(*each, strict=True)] for each in found]
     elif chosen.is_large:
-        excerpts = Excerpts.choose(
-            Corpus.from_examples([e._replace(answers=None) for e in chosen.examples]), DecodeConfig()
-        )
+        excerpts = Excerpts.choose(Corpus.from_examples([e._replace(answers=None) for e in chosen.examples]), decode)
         reading = [
             [
                 (e.context[a:b], excerpts.weights[row])
@@ -186,21 +184,24 @@ def main() -> None:
     parser.add_argument("--squad", default=DataConfig.train, help="SQuAD 2.0's dev set (default: from TFDS)")
     parser.add_argument("--searches", help="answerable questions from a search engine, in SQuAD's layout")
     parser.add_argument("--model", action="append", help="may be repeated (default: builtin and tinyroberta)")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="ask only every Nth question of SQuAD")
+    parser.add_argument(
+        "--every", type=int, default=1, metavar="N", help="ask the peer only every Nth of SQuAD's questions"
+    )
     parser.add_argument("--json", action="store_true", help="print a list of rows")
     arguments = parser.parse_args()
     configure_logging()
     sets = list[Set]()
     for make, source in ((squad_sets, arguments.squad), (search_sets, arguments.searches), (document_sets, None)):
         try:
-            every = arguments.every if make is squad_sets else 1
-            sets += (each._replace(examples=each.examples[::every]) for each in make(source))  # type: ignore[arg-type]
+            sets += make(source)  # type: ignore[arg-type]
         except InputError as error:
             print(f"Left out {make.__name__.replace('_', ' ')}: {error}", file=sys.stderr)
     names = arguments.model or ["builtin", "tinyroberta"]
     readers, rows = {name: peer if name == "tinyroberta" else ours(name) for name in names}, list[dict[str, Any]]()
-    for chosen in sets:
+    for whole in sets:
         for name, answer in readers.items():
+            every = arguments.every if answer is peer and whole.rule == "strict" else 1
+            chosen = whole._replace(examples=whole.examples[::every])
             print(f"{chosen.name}: {name}", file=sys.stderr)
             rule = "its own" if answer is peer else chosen.rule
             rows.append({"set": chosen.name, "reader": Path(name).name, "rule": rule, **scores(chosen, answer(chosen))})

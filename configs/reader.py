@@ -14,6 +14,7 @@ def get_config(argument: str = "") -> ConfigDict:
     config = named_config("recommended", ",".join(word for word in words if word != "contextual"))
     config.data.near_misses = True
     config.data.negatives = 0.3
+    config.data.cropped_contexts = 0.3
     config.data.keyword_questions = 0.12
     config.data.reworded_questions = 0.3
     config.data.mistyped_questions = 0.03
@@ -24,4 +25,5 @@ def get_config(argument: str = "") -> ConfigDict:
         config.model.encoder = "Xenova/all-MiniLM-L6-v2"
 
     config.decode.max_answer_tokens = 30
+    config.decode.search_temperature = 1.0
     return config

@@ -6,7 +6,7 @@ python -m scripts.calibrate_everyday runs/reader --out rcqa_jax/assets/reader
 import argparse
 import dataclasses
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +27,14 @@ from rcqa_jax.storage.export import export
 from rcqa_jax.storage.load import load_trained
 from scripts import real_documents
 
-# Of the F1 that never declining would earn on answerable questions, the share that the threshold must keep.
+# Of the F1 that never declining would earn on answerable questions, the share that a search's threshold keeps.
 KEPT_SHARE = 0.92
 # Every so many answerable questions are also asked where they have no answer.
 UNANSWERABLE_STRIDE = 3
+# The rule for one passage declines this share of the questions that meet a passage of their own document without an
+# answer. Passages of other documents are too easy to tell to set it by.
+DECLINED_SHARE = 0.85
+MIN_OF_EACH_OUTCOME = 30
 
 Case = tuple[Example, Sequence[Passage], np.ndarray]
 
@@ -68,7 +72,14 @@ def single_cases() -> Iterator[Case]:
                 yield example._replace(answers=()), [seed.choice(others)], np.ones(1)
 
 
-def outcomes(model: Ensemble, cases: Iterator[Case]) -> Outcomes:
+def swapped_cases(cases: Sequence[Case]) -> Iterator[Case]:
+    seed = random.Random(0)
+    for example, *_ in cases:
+        _, passages, weights = seed.choice([case for case in cases if case[0].title != example.title])
+        yield example._replace(answers=()), passages, weights
+
+
+def outcomes(model: Ensemble, cases: Iterable[Case]) -> Outcomes:
     table = []
     for example, passages, weights in cases:
         excerpts, _ = passage_excerpts(model, example.question, passages, weights, model.config.decode)
@@ -79,9 +90,18 @@ def outcomes(model: Ensemble, cases: Iterator[Case]) -> Outcomes:
     return Outcomes(*np.array(table, float).T)
 
 
-def fitted(found: Outcomes) -> dict[str, object]:
+def fitted(found: Outcomes) -> Calibration:
     floor = KEPT_SHARE * 100 * found.f1.sum() / (1 - found.unanswerable).sum()
-    return dataclasses.asdict(Calibration.fit(found, floor, kept=Calibration(threshold=0.5)))
+    return Calibration.fit(found, floor, kept=Calibration(threshold=0.5), least=MIN_OF_EACH_OUTCOME)
+
+
+def everyday_rule(model: Ensemble) -> dict[str, object]:
+    cases = list(single_cases())
+    own, swapped = outcomes(model, cases), outcomes(model, swapped_cases(cases))
+    single = fitted(Outcomes(*(np.append(a, b[::UNANSWERABLE_STRIDE]) for a, b in zip(own, swapped, strict=True))))
+    threshold = float(np.quantile(single.no_answer_of(own)[own.unanswerable > 0], 1 - DECLINED_SHARE))
+    searched = fitted(outcomes(model, searched_cases(model)))
+    return {"single": dataclasses.asdict(single) | {"threshold": threshold}, "searched": dataclasses.asdict(searched)}
 
 
 if __name__ == "__main__":
@@ -91,10 +111,6 @@ if __name__ == "__main__":
     parser.add_argument("--without-vectors", action="store_true", help="share the bundled reader's")
     arguments = parser.parse_args()
     trained = with_graph(load_trained(arguments.run, "latest"))
-    model = Ensemble([trained])
-    rule = {
-        "single": fitted(outcomes(model, single_cases())),
-        "searched": fitted(outcomes(model, searched_cases(model))),
-    }
-    trained = dataclasses.replace(trained, evaluation={**trained.evaluation, EVERYDAY: rule})
+    evaluation = {**trained.evaluation, EVERYDAY: everyday_rule(Ensemble([trained]))}
+    trained = dataclasses.replace(trained, evaluation=evaluation)
     export(trained, arguments.out, with_vectors=not arguments.without_vectors, with_digests=True)

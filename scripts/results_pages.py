@@ -44,7 +44,7 @@ def draw_curves(path: Path) -> None:
 
 
 def pages() -> dict[Path, str]:
-    records = {"runs": _runs(), "ensemble": _record("ensemble"), "reader": _record("reader"), "systems": SYSTEMS}
+    records = {"runs": _runs(), "ensemble": _record("ensemble"), "quality": _record("quality"), "systems": SYSTEMS}
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(RESULTS / "templates"),
         undefined=jinja2.StrictUndefined,

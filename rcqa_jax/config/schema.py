@@ -55,6 +55,8 @@ class DataConfig:
     negatives: Fraction = 0.0
     # The share of training questions that are lower-cased and lose their question mark.
     casual_questions: Fraction = 0.0
+    # The share of answerable questions that are asked again of a few sentences: once with their answer, once without.
+    cropped_contexts: Fraction = 0.0
     # The shares of answerable English questions that are asked again: as keywords, in other words, and mistyped.
     keyword_questions: Fraction = 0.0
     reworded_questions: Fraction = 0.0

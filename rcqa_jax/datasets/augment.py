@@ -8,6 +8,7 @@ import numpy as np
 
 from rcqa_jax.config import DataConfig
 from rcqa_jax.datasets.corpus import Corpus
+from rcqa_jax.datasets.cropping import with_crops
 from rcqa_jax.datasets.rewording import with_variants
 from rcqa_jax.text.vocabulary import numbered
 
@@ -17,6 +18,8 @@ DRAWS = 8
 
 def augmented(corpus: Corpus, config: DataConfig, seed: int) -> Corpus:
     random = np.random.RandomState(seed)  # Its stream is frozen for good, so a run resumes on the same examples.
+    if config.cropped_contexts:
+        corpus = with_crops(corpus, config, random)
     corpus = with_variants(corpus, config, random)
     if config.negatives:
         corpus = _with_negatives(corpus, config.negatives, random)

@@ -22,6 +22,7 @@ _QUESTION = re.compile(
     r"(?:(?:Q|Question) ?[\d.]*[:.)] |\d[\d.]*\)? |(?=(?:Wh|How|Is |Are |Can|Do|Should|Will|May |Must |I )))"
     r"(?:(?![.!?]\s)[\s\S]){5,200}\?"
 )
+_ANSWER_LABEL = re.compile(r"A(?:nswer)?[\d.]*[:.)]\s+(?=\S)")
 # An answer is a slice of its file, so it may cross only markup that reads as prose, and no tag or link target.
 _EMPHASIS = re.compile(r"(?:[\s*_`]|(?<=\n)>)*")
 
@@ -87,6 +88,7 @@ def passages(document: Document) -> list[Passage]:
             # A heading can be an answer only where it stands, and a question never.
             is_question = bool(headings) and headings[-1].endswith("?")
             is_label = number or is_question
+            group = [_without_label(group[0]), *group[1:]] if is_question and group and not number else group
             top = [Block([Piece(headings[-1])] if is_label else heading.pieces, 1)] if heading else []
             if passage := _passage(document, [*top, *group], headings, breaks):
                 found.append(dataclasses.replace(passage, is_entry=is_question and not number))
@@ -112,6 +114,11 @@ def _classified(block: Block, following: Block) -> Block:
         return block._replace(level=0)
     is_question = not block.level and not following.level and _QUESTION.fullmatch(block.text)
     return block._replace(level=MINOR_HEADING) if is_question else block
+
+
+def _without_label(block: Block) -> Block:
+    label = _ANSWER_LABEL.match(block.text)
+    return block._replace(pieces=cutter(block.pieces)(label.end(), len(block.text))) if label else block
 
 
 def _length(block: Block) -> int:

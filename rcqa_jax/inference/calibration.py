@@ -34,18 +34,25 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, outcomes: Outcomes, min_answerable_f1: float = 0.0, kept: "Calibration | None" = None
+        cls,
+        outcomes: Outcomes,
+        min_answerable_f1: float = 0.0,
+        kept: "Calibration | None" = None,
+        least: int = MIN_OF_EACH_CLASS,
     ) -> "Calibration":
         """What there are too few outcomes to fit stays as it is in `kept`."""
         null, best, unanswerable, exact, f1 = outcomes
         features, fitted = _features(null, best), kept or cls()
-        if _is_enough(exact):
+        if _is_enough(exact, least):
             fitted = dataclasses.replace(fitted, score=_regress(features, exact, cls.score))
-        if not _is_enough(unanswerable):
+        if not _is_enough(unanswerable, least):
             return fitted
         no_answer = _regress(features, unanswerable, cls.no_answer)
         threshold = best_threshold(expit(features @ no_answer), unanswerable, f1, min_answerable_f1)
         return cls(no_answer, fitted.score, threshold)
+
+    def no_answer_of(self, outcomes: Outcomes) -> np.ndarray:
+        return expit(_features(outcomes.null, outcomes.best) @ self.no_answer)
 
     def __call__(self, raw: Candidates) -> Candidates:
         """The other spans keep their ratio to the best one."""
@@ -85,8 +92,8 @@ def _features(null: np.ndarray, best: np.ndarray) -> np.ndarray:
     return np.stack([*np.log(probabilities / (1 - probabilities)), np.ones_like(null)], axis=-1)
 
 
-def _is_enough(outcomes: np.ndarray) -> bool:
-    return bool(MIN_OF_EACH_CLASS <= outcomes.sum() <= len(outcomes) - MIN_OF_EACH_CLASS)
+def _is_enough(outcomes: np.ndarray, least: int) -> bool:
+    return bool(least <= outcomes.sum() <= len(outcomes) - least)
 
 
 def _regress(features: np.ndarray, outcomes: np.ndarray, identity: Weights) -> Weights:

@@ -14,7 +14,7 @@ MAX_ANSWER_WORDS = 40
 _NUMBERING = re.compile(r"^(?:Q|Question)? ?[\d.]*[:.)]?\s")
 _ASKING_WORDS = {"how", "when", "where", "who", "why"}
 _NEGATIONS = {"no", "not", "t", "canno", "never", "witho"}  # as stems
-_OPENING = re.compile(rf"\s*(?:A(?:nswer)?\d*[:.]\s+)?((?:\S*[^\s.!?]\s+(?=\S)){{0,{MAX_ANSWER_WORDS}}}\S+)")
+_OPENING = re.compile(rf"\s*((?:\S*[^\s.!?]\s+(?=\S)){{0,{MAX_ANSWER_WORDS}}}\S+)")
 
 
 def matching_entry(question: str, passages: Sequence[Passage]) -> tuple[int, float] | None:

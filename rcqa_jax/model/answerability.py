@@ -5,7 +5,7 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax.numpy as jnp
 
-from rcqa_jax.model.layer import Text, dense
+from rcqa_jax.model.layer import Dense, Text, dense
 from rcqa_jax.model.output import Logits, Spans, Summary, pool
 from rcqa_jax.ops.arrays import MASKED, Vectors
 
@@ -51,10 +51,11 @@ class Answerability(nn.Module):
 
 
 class Relevance(nn.Module):
-    """The logit that the context is beside the point."""
+    """The logit that the context is beside the point. It starts low, so that a trained model can gain it."""
 
     width: int
 
     @nn.compact
     def __call__(self, evidence: list[Vectors]) -> Vectors:
-        return dense(1, "logit")(nn.relu(dense(self.width, "hidden")(evidence))).astype(jnp.float32)
+        logit = Dense(1, True, nn.initializers.zeros, initial_bias=-3.0, name="logit")
+        return logit(nn.relu(dense(self.width, "hidden")(evidence))).astype(jnp.float32)

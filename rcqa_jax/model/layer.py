@@ -28,12 +28,17 @@ class Dense(nn.Module):
     features: int
     use_bias: bool
     kernel_init: nn.initializers.Initializer = weight_init
+    initial_bias: float = 0.0
 
     @nn.compact
     def __call__(self, x: Array | Parts, mask: Mask | None = None) -> Array:
         parts = x if isinstance(x, Sequence) else [x]
         kernel = self.param("kernel", self.kernel_init, (sum(part.shape[-1] for part in parts), self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None
+        bias = (
+            self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,), jnp.float32)
+            if self.use_bias
+            else None
+        )
         return linear(parts, kernel, bias, mask)
 
 

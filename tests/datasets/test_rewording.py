@@ -38,6 +38,17 @@ def test_a_slip_changes_one_word_by_one_letter_at_most(seed):
     assert all(abs(len(old) - len(new)) <= 1 and set(new) <= set(old) for old, new in changed)
 
 
+@given(SEEDS)
+def test_a_crop_is_whole_sentences_with_the_answer_in_place_or_without_it(seed):
+    context = f"Gulls nest here. Seals bask. {CONTEXT} Boats leave daily. Fog is rare."
+    example = EXAMPLE._replace(context=context, answers=(Gold("1868", context.index("1868")),))
+    more = augmented(Corpus.from_examples([example]), DataConfig(cropped_contexts=0.9999999), seed)
+    assert more.spelled(more.tokens[more.gold_span(1)[0] :][:1]) == ("1868",)
+    for crop in more.examples[1:]:
+        assert 1 <= crop.context.count(".") <= 3 and f". {crop.context.strip()} " in f". {context} "
+        assert ("1868" in crop.context) == bool(crop.answers)
+
+
 def test_variants_are_further_questions_with_the_same_answer_and_get_negatives_of_their_own_look():
     other = Example("2", "Gulls nest on the roof.", "Who built the roof?", ())
     corpus = Corpus.from_examples([EXAMPLE, other])

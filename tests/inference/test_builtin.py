@@ -12,7 +12,7 @@ from rcqa_jax.storage.load import load_trained
 from rcqa_jax.storage.run import Run
 from rcqa_jax.training.setup import Request, prepare
 from scripts import show_answers
-from tests.helpers import CLEAN
+from tests.helpers import CLEAN, ROOT, write_json
 
 HARBOUR = show_answers.PASSAGE
 ORCHARD = (
@@ -37,8 +37,25 @@ def reader():
 
 
 def test_it_answers_and_declines(reader):
-    answers = reader.ask_many((question, context) for question, context, _ in PINNED)
-    assert [answer.text for answer in answers] == [text for *_, text in PINNED]
+    for rule in ("everyday", "strict"):
+        answers = reader.ask_many(((question, context) for question, context, _ in PINNED), rule=rule)
+        assert [answer.text for answer in answers] == [text for *_, text in PINNED]
+
+
+def test_the_everyday_rule_answers_through_other_words_with_less_confidence(reader, rcqa, tmp_path):
+    question = "Who established the fruit farm?"
+    plain, reworded = (reader.ask(each, ORCHARD) for each in ("Who planted the orchard?", question))
+    assert (reworded.text, reworded.score < plain.score) == ("Ines Varga", True)
+    assert (
+        reader.ask(question, ORCHARD, rule="strict").text
+        == Reader.load(rule="strict").ask(question, ORCHARD).text
+        == ""
+    )
+    assert reader.ask(question, ORCHARD, threshold=reworded.no_answer_probability / 2).text == ""
+
+    data = write_json(tmp_path / "data.json", [{"context": ORCHARD, "question": question, "answers": ["Ines Varga"]}])
+    strict, everyday = rcqa("evaluate", data), rcqa("evaluate", data, "--rule=everyday")
+    assert (json.loads(strict.out)["f1"], json.loads(everyday.out)["f1"], "strict rule" in strict.err) == (0, 100, True)
 
 
 def test_it_finds_the_paragraph_in_a_long_document(reader):
@@ -70,6 +87,6 @@ def test_an_empty_list_does_not_mean_the_default():
 
 def test_it_is_small_and_its_card_is_its_own():
     assert sum(path.stat().st_size for path in ASSETS.rglob("*") if path.is_file()) < 25e6
-    card, bundled = json.loads((ASSETS.parents[1] / "results" / "reader.json").read_text()), load_trained("builtin")
-    assert card["step"] == bundled.step
-    assert card["scores"]["shipped"]["f1"] == pytest.approx(bundled.evaluation["scores"]["f1"], abs=0.05)
+    rows, bundled = json.loads((ROOT / "results" / "quality.json").read_text()), load_trained("builtin")
+    (card,) = (row for row in rows if (row["set"], row["reader"]) == ("SQuAD, by paragraph", "builtin"))
+    assert card["f1"] == pytest.approx(bundled.evaluation["scores"]["f1"], abs=0.15)

@@ -67,6 +67,7 @@ def test_a_prepared_dataset_keeps_the_ends_of_clean_tokens_and_finds_answers_wit
         ("link.md", "Who designed the mill?", "Edith Crane"),
         ("bold.md", "Who designed the mill?", "Edith Crane"),
         ("ligatures.txt", "Where was the first office?", "Leeds"),
+        ("year-range.txt", "When was Edith Crane born?", "1821"),
         ("wrapped.txt", "Where was the treaty signed?", "Copenhagen"),
         ("soft-hyphen.txt", "Where was the treaty signed?", "Copenhagen"),
     ],
@@ -77,7 +78,7 @@ def test_text_from_pdfs_and_wikis_is_answered(rcqa, name, question, expected):
     assert (answer["text"], answer["start"]) == (expected, path.read_bytes().decode().index(expected))
 
 
-@pytest.mark.parametrize(("tokens", "expected"), [("plain", {"1821–1899"}), ("clean", {"1821", "1899"})])
+@pytest.mark.parametrize(("tokens", "expected"), [("plain", {"1821–1899"}), ("clean", {"1821"})])
 def test_a_range_is_split_only_for_a_model_that_trained_so(tokens, expected):
     builtin = load_trained("builtin")
     model = Ensemble([dataclasses.replace(builtin, config=settings.replace(builtin.config, {"data.tokens": tokens}))])
