@@ -32,6 +32,8 @@ def _pieces(chunk: str) -> Pieces:
     rules = _rules()
     if _PLAIN_WORD.fullmatch(chunk):
         return rules.exceptions.get(chunk, (chunk,))
+    if chunk[-1] == "," and chunk not in rules.exceptions and _PLAIN_WORD.fullmatch(chunk[:-1]):
+        return *_pieces(chunk[:-1]), ","
     return rules.with_exceptions_restored(rules.split(chunk, rules.exceptions))
 
 

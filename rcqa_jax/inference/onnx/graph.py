@@ -47,6 +47,7 @@ class Graph:
         # Each symbolic size, as a tensor of one element.
         self.sizes: dict[str, str] = {}
         self._made: dict[object, str] = {}
+        self._unshaped: dict[str, tuple[str, Shape]] = {}
 
     def node(self, operator: str, *inputs: str | Value, **attributes: Any) -> str:
         """The same operator on the same inputs is added once."""
@@ -76,12 +77,13 @@ class Graph:
         return parts[0] if len(parts) == 1 else self.node("Concat", *parts, axis=0)
 
     def reshape(self, name: str, old: Shape, new: Shape) -> str:
+        name, old = self._unshaped.get(name, (name, old))  # Of several in a row, only the last is needed.
         if tuple(old) == tuple(new):
             return name
         is_one_unknown = sum(not isinstance(size, int) for size in new) == 1
-        return self.node(
-            "Reshape", name, self.ints([-1 if is_one_unknown and not isinstance(n, int) else n for n in new])
-        )
+        sizes = [-1 if is_one_unknown and not isinstance(size, int) else size for size in new]
+        self._unshaped[made := self.node("Reshape", name, self.ints(sizes))] = name, old
+        return made
 
     def transpose(self, name: str, shape: Shape, order: Sequence[int]) -> str:
         moved = [axis for axis in order if shape[axis] != 1]
