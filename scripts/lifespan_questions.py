@@ -1,4 +1,4 @@
-"""Prints questions about the years in "Name (1821–1899)", for a dataset's contexts. SQuAD asks too few to teach them.
+"""Prints questions about the years in "Name (1821-1899)", for a dataset's contexts. SQuAD asks too few to teach them.
 
 python -m scripts.lifespan_questions train-v2.0.json > lifespans.jsonl
 """

@@ -69,7 +69,7 @@ def test_a_tilde_after_an_equals_sign_is_the_home_folder(rcqa, trained, tmp_path
 def test_ask_reads_standard_input_and_prints_json(rcqa, trained, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FERRY.context.encode())))
     answer = json.loads(rcqa("ask", FERRY.question, "--model", trained, "--json").out)
-    assert (list(answer), answer["text"]) == (FIELDS, "07:15")
+    assert (list(answer), answer["text"]) == ([*FIELDS, "passage", "highlight"], "07:15")
 
 
 def test_control_characters_do_not_reach_the_terminal(rcqa, trained):

@@ -85,9 +85,9 @@ def test_overfits_a_few_examples(toy, spec):
     state = jax.jit(optimizer.init)(params)
     for _ in range(400):
         params, state, spans = step(params, state)
-        if (batch.targets.span == np.argmax(spans, axis=-1).T).all():
+        if (batch.targets.span == np.argmax(spans[:2], axis=-1).T).all():
             return
-    pytest.fail(f"it still answers {np.argmax(spans, axis=-1).T.tolist()}")
+    pytest.fail(f"it still answers {np.argmax(spans[:2], axis=-1).T.tolist()}")
 
 
 def test_bfloat16_is_close_to_float32_and_keeps_float32_weights_and_outputs(toy):

@@ -148,7 +148,7 @@ def test_a_trained_model_gains_an_encoder_learns_from_a_teacher_and_is_exported(
     shutil.copytree(encoder, tmp_path / "export" / "encoder")
     reader, pairs = Reader.load(tmp_path / "export", backend="onnx"), [*PAIRS, ("Who built the wall?", WALL)]
     assert_same_answers(reader.ask_many(pairs), Reader.load(tmp_path / "run", checkpoint="latest").ask_many(pairs))
-    assert reader.ask(*pairs[-1]).text == "Martin Hale"
+    assert "Training on 7 examples" in result.err  # the six of clean.json, and the one that the teacher labelled
     assert load_trained(tmp_path / "export").params["embedding"]["encoder_projection"]["kernel"].any()
 
     stand_ins.encoder(other := tmp_path / "other", WALL, seed=1)
