@@ -35,8 +35,9 @@ class Encoder:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer))
             self._last = model.graph.output[0].name
             # The first layer knows little of a word's neighbours, and the last is bent to the encoder's own task.
+            # The last one's output has the graph's name for it, and so is not among these.
             layers = {int(m[1]): m.string for node in model.graph.node if (m := _LAYER_OUTPUT.search(node.output[0]))}
-            self._middle = [layers[number] for number in sorted(layers)[1:-1]] or [self._last]
+            self._middle = [layers[number] for number in sorted(layers)[1:]] or [self._last]
             model.graph.output.extend(onnx.ValueInfoProto(name=each) for each in self._middle if each != self._last)
             options = hub.session_options(threads=1)
             self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
