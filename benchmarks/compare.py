@@ -28,6 +28,7 @@ from rcqa_jax.cli.process import configure_jax, configure_logging
 from rcqa_jax.config.recipes import load_config
 from rcqa_jax.ops import paths
 from rcqa_jax.ops.libraries import ROUNDING
+from rcqa_jax.text import hub
 from rcqa_jax.text.teacher import TORCH_PYTHON
 from rcqa_jax.training.devices import Devices
 
@@ -46,8 +47,7 @@ RATIOS = {
 def compare(twin: TwinClient, data: str | None, rounds: int) -> dict[str, Any]:
     configs = {model: load_config(model) for model in TWINS}
     devices = Devices(configs["rnet"].train)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    torch_version = twin("start", "cuda" if jax.default_backend() == "gpu" else "cpu", cores)
+    torch_version = twin("start", "cuda" if jax.default_backend() == "gpu" else "cpu", hub.cores())
     workload = Workload(configs["rnet"], data, devices.count)
     whole = [workload.for_one_device(planned.rows) for planned in workload.bucketed]
     files, random_file = (

@@ -12,7 +12,7 @@ from pathlib import Path
 from rcqa_jax.cli import options
 from rcqa_jax.cli.answering import load_models
 from rcqa_jax.cli.process import collect_garbage_seldom, printable
-from rcqa_jax.cli.quoting import GUESSES, show_answers
+from rcqa_jax.cli.quoting import show_answers
 from rcqa_jax.documents import formats
 from rcqa_jax.documents.index import Index, refuse_if_empty, store_of
 from rcqa_jax.errors import InputError, UnreadableError
@@ -39,6 +39,7 @@ def ask(arguments: argparse.Namespace) -> None:
     context = arguments.context if arguments.context is not None else _documents(arguments) or _piped(arguments)
     collect_garbage_seldom()
 
+    from rcqa_jax.inference.asking import GUESSES
     from rcqa_jax.inference.reader import Reader
 
     count = arguments.top_k if arguments.json else max(arguments.top_k, 1 + GUESSES)

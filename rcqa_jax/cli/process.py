@@ -20,6 +20,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from rcqa_jax import files
+from rcqa_jax.text import hub
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
@@ -73,7 +74,7 @@ def configure_jax(batch_size: int | None = None) -> None:
     # A scan runs on one core, so each core becomes a device with its own share of the batch.
     is_chosen = jax.config.jax_num_cpu_devices > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")  # type: ignore[attr-defined]
     if not is_chosen:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = hub.cores()
         jax.config.update("jax_num_cpu_devices", max(n for n in range(1, cores + 1) if (batch_size or n) % n == 0))
 
 

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 # How far from the answer its sentence is followed.
 REACH = 160
-# How many guesses follow an abstention.
-GUESSES = 3
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|\n\s*\n|\n(?=\s*[#*>|-])")
 
 

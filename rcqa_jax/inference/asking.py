@@ -24,6 +24,8 @@ from rcqa_jax.inference.retrieval import retrieve
 from rcqa_jax.text.tokens import ASKING_TOKENIZERS, DOCUMENT_BREAK, with_stops
 
 MAX_QUESTION_CHARACTERS = 10_000
+# How many guesses people are shown after an abstention, at least.
+GUESSES = 3
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,13 +11,13 @@ from rcqa_jax.documents.index import Index, store_of
 from rcqa_jax.documents.passages import Passage
 from rcqa_jax.errors import InputError
 from rcqa_jax.inference import pipeline
-from rcqa_jax.inference.asking import Found, Wishes, ask_index, ask_texts
+from rcqa_jax.inference.asking import GUESSES, Found, Wishes, ask_index, ask_texts
 from rcqa_jax.inference.ensemble import Ensemble
 from rcqa_jax.server import schema
 
 KEPT_UPLOADS = 16
-# How many guesses an abstention comes with at least, and how many passages are shown on each side of a source.
-GUESSES, REACH = 3, 12
+# How many passages are shown on each side of a source.
+REACH = 12
 # Windows that nearly coincide would make a small request as costly as a huge one.
 MIN_WINDOW_STEP = 8
 
