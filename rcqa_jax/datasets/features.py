@@ -24,7 +24,7 @@ def with_features(inputs: Inputs, features_of: Callable[[int], RowFeatures]) -> 
     """The null token and padding get zeros."""
     slots = np.flatnonzero(inputs.question_length)
     found = dict(zip(slots, hub.threads().map(features_of, inputs.row[slots].tolist()), strict=True))
-    size = next(iter(found.values()), features_of(0))[1].shape[1]
+    size = (next(iter(found.values()), None) or features_of(0))[1].shape[1]
     contexts, questions = (np.zeros((*text.shape, size), np.int8) for text in (inputs.context, inputs.question))
     for slot, (context, question) in found.items():
         contexts[slot, 1 : 1 + len(context)], questions[slot, : len(question)] = context, question

@@ -61,9 +61,7 @@ class Index:
 
     def names(self) -> list[str]:
         """Of the documents that can be searched."""
-        return [
-            entry.name for entry in self._store.entries().values() if entry.problem in (None, formats.PARTLY_SCANNED)
-        ]
+        return [entry.name for entry in self._store.entries().values() if _has_text(entry)]
 
     def add(self, name: str, text: str | bytes) -> None:
         """Adds a text, or a file's bytes, in place of any of that name. The name's suffix gives the format."""
@@ -111,7 +109,7 @@ class Index:
             if entry.problem:
                 left_out[entry.problem.partition(";")[0]].append(str(file))
             changes.read += bool(packed)
-            changes.unchanged += packed is None and entry.problem in (None, formats.PARTLY_SCANNED)
+            changes.unchanged += packed is None and _has_text(entry)
             if entry != known.get(key):
                 pending.append((entry, packed))
             if time.monotonic() > saved + SECONDS_BETWEEN_SAVES:
@@ -183,6 +181,10 @@ def _looked_at(file: Path, old: Entry, encoding: str) -> tuple[Entry, list[Packe
 
 def _packed(document: Document, name: str) -> list[Packed]:
     return [Packed.of(passage, name) for passage in passages(document)]
+
+
+def _has_text(entry: Entry) -> bool:
+    return entry.problem in (None, formats.PARTLY_SCANNED)
 
 
 def _has_left(entry: Entry) -> bool:

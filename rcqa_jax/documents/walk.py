@@ -15,8 +15,8 @@ class LeftOut(collections.defaultdict[str, list[str]]):
     def __init__(self) -> None:
         super().__init__(list)
 
-    def lines(self, limit: int = 3) -> list[str]:
-        return [f"{len(names):,} {reason} ({first_few(names, limit)})" for reason, names in sorted(self.items())]
+    def lines(self) -> list[str]:
+        return [f"{len(names):,} {reason} ({first_few(names)})" for reason, names in sorted(self.items())]
 
 
 def documents_under(folder: Path, left_out: LeftOut) -> Iterator[Path]:

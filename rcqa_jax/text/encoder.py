@@ -29,7 +29,7 @@ class Encoder:
         import tokenizers
 
         graph, tokenizer = _files(name)
-        self.checksum = checksum(name)
+        self.checksum = hashlib.sha256(graph.read_bytes() + tokenizer.read_bytes()).hexdigest()
         try:
             model = onnx.load(graph)
             self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer))
@@ -89,10 +89,6 @@ def open_encoder(config: ModelConfig) -> Encoder | None:
             f"If {_files(config.encoder)[0]} is damaged, delete it so that it is fetched again"
         )
     return encoder
-
-
-def checksum(name: str) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in _files(name))).hexdigest()
 
 
 @functools.lru_cache(2)

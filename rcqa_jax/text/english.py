@@ -34,7 +34,7 @@ def _pieces(chunk: str) -> Pieces:
         return rules.exceptions.get(chunk, (chunk,))
     if chunk[-1] == "," and chunk not in rules.exceptions and _PLAIN_WORD.fullmatch(chunk[:-1]):
         return *_pieces(chunk[:-1]), ","
-    return rules.with_exceptions_restored(rules.split(chunk, rules.exceptions))
+    return rules.with_exceptions_restored(rules.split(chunk))
 
 
 class _Rules:
@@ -46,9 +46,9 @@ class _Rules:
         self._prefix, self._suffix, self._infix = (re.compile(patterns[name]) for name in ("prefix", "suffix", "infix"))
         self._url = patterns["url"]
 
-    def split(self, core: str, exceptions: Mapping[str, Pieces]) -> Pieces:
+    def split(self, core: str) -> Pieces:
         """Peels prefixes and suffixes, and stops early at an exception."""
-        before, after = list[str](), list[str]()
+        before, after, exceptions = list[str](), list[str](), self.exceptions
         while core and core not in exceptions:
             prefix = _found(self._prefix, core)
             suffix = _found(self._suffix, core[len(prefix) :])
